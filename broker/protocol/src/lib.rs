@@ -1,0 +1,3 @@
+mod ids;
+
+pub use ids::{NodeId, PartitionId, TopicId};
