@@ -1,0 +1,88 @@
+//! Writes uncompressed batches, for the records that a broker makes itself.
+
+use bytes::{BufMut, BytesMut};
+
+use super::{HEADER_BYTES, MAGIC, NO_TIMESTAMP, UNCOUNTED_BYTES, seal};
+use crate::wire::put_signed;
+
+pub struct Builder {
+    batch: BytesMut,
+    record: Vec<u8>,
+    count: i32,
+    base_timestamp: i64,
+    max_timestamp: i64,
+    producer: (i64, i16, i32),
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            batch: BytesMut::zeroed(HEADER_BYTES),
+            record: Vec::new(),
+            count: 0,
+            base_timestamp: NO_TIMESTAMP,
+            max_timestamp: NO_TIMESTAMP,
+            producer: (-1, -1, -1),
+        }
+    }
+}
+
+impl Builder {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Marks the batch as an idempotent producer's.
+    pub fn producer(mut self, id: i64, epoch: i16, base_sequence: i32) -> Self {
+        self.producer = (id, epoch, base_sequence);
+        self
+    }
+
+    pub fn push(&mut self, timestamp: i64, key: Option<&[u8]>, value: Option<&[u8]>) {
+        if self.count == 0 {
+            self.base_timestamp = timestamp;
+        }
+        self.max_timestamp = self.max_timestamp.max(timestamp);
+
+        self.record.clear();
+        self.record.put_u8(0);
+        put_signed(&mut self.record, timestamp.wrapping_sub(self.base_timestamp));
+        put_signed(&mut self.record, self.count.into());
+        for field in [key, value] {
+            put_signed(&mut self.record, field.map_or(-1, |bytes| bytes.len() as i64));
+            self.record.put_slice(field.unwrap_or_default());
+        }
+        put_signed(&mut self.record, 0);
+
+        put_signed(&mut self.batch, self.record.len() as i64);
+        self.batch.put_slice(&self.record);
+        self.count += 1;
+    }
+
+    /// The size of the batch so far.
+    pub fn total_bytes(&self) -> usize {
+        self.batch.len()
+    }
+
+    /// The batch, at offset 0 with no leader epoch, as a producer sends it.
+    pub fn finish(mut self) -> BytesMut {
+        let (producer_id, producer_epoch, base_sequence) = self.producer;
+        let length = (self.batch.len() - UNCOUNTED_BYTES) as i32;
+        let mut header = &mut self.batch[..HEADER_BYTES];
+        header.put_i64(0);
+        header.put_i32(length);
+        header.put_i32(-1);
+        header.put_u8(MAGIC);
+        header.put_u32(0);
+        header.put_i16(0);
+        header.put_i32(self.count - 1);
+        header.put_i64(self.base_timestamp);
+        header.put_i64(self.max_timestamp);
+        header.put_i64(producer_id);
+        header.put_i16(producer_epoch);
+        header.put_i32(base_sequence);
+        header.put_i32(self.count);
+        seal(&mut self.batch);
+        self.batch
+    }
+}
