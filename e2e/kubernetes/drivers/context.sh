@@ -18,7 +18,7 @@ cluster_up() {
 
 cluster_load() { "$ROOT/scripts/push-image" "$1" "$(<"$STATE/registry")"; }
 
-cluster_run() { KUBECONFIG=$STATE/kubeconfig "$@"; }
+cluster_exec() { KUBECONFIG=$STATE/kubeconfig exec "$@"; }
 
 cluster_kill() { fail "processes can be killed only in a cluster that was started here"; }
 

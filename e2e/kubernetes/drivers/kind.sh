@@ -18,7 +18,7 @@ cluster_load() {
   image_tag "$1"
 }
 
-cluster_run() { "$@"; }
+cluster_exec() { exec "$@"; }
 
 cluster_kill() {
   local found node id job jobs=()

@@ -5,7 +5,7 @@
 
 source "$ROOT/e2e/kubernetes/local/common.sh"
 
-VOLUMES_PER_NODE=16
+VOLUMES_PER_NODE=32
 
 # The first process of the cluster's namespaces, if it lives. A recorded pid may be a stranger's
 # by now, so it counts only while that process holds this cluster's pid file open.
@@ -17,11 +17,11 @@ cluster_init() {
 running_init() { cluster_init || fail "the cluster $NAME has stopped; start a new one with: $0 $NAME up"; }
 
 # The cluster's network and DNS with the caller's own files and /proc, so clients reach pods directly.
-cluster_run() {
+cluster_exec() {
   local init
   init=$(running_init)
   # shellcheck disable=SC2016 # The inner shell expands these.
-  nsenter --target "$init" --net unshare --mount \
+  exec nsenter --target "$init" --net unshare --mount \
     sh -c 'mount --bind "$STATE/resolv.conf" /etc/resolv.conf && exec "$@"' run "$@"
 }
 

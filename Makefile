@@ -1,0 +1,82 @@
+# Every target installs the tools it lacks into ~/.cache/klamm, or names what you must install.
+#
+#   make demo, demo-down        three brokers on a local Kubernetes, and their removal
+#   make test                   lints, cargo test, real clients, process faults, the main path on Kubernetes
+#   make lint                   only the lints
+#   make e2e [ARGS=filter]      every Kubernetes scenario
+#   make images                 target/images/klamm-broker.tar and klamm-operator.tar
+#   make push REGISTRY=...      publish both images
+#   make bench [ARGS=...]       the benchmark beside Apache Kafka
+#
+# CONTEXT=name REGISTRY=host/path puts demo, test and e2e on a cluster of yours.
+
+.NOTPARALLEL:
+.PHONY: help demo demo-down test lint e2e images push bench workspace
+
+# Only a context named on the command line counts: the environment may hold one for other reasons.
+ifneq ($(origin CONTEXT),command line)
+CONTEXT :=
+endif
+export CONTEXT REGISTRY
+export PATH := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/klamm/tools/bin:$(PATH)
+
+# The profile of `images`, `push` and `bench`.
+PROFILE = release
+
+TARGET = $(or $(CARGO_TARGET_DIR),target)
+STATIC = $(TARGET)/$(shell rustc --print host-tuple)
+QUICK_IMAGES = $(TARGET)/images/quick
+E2E = $(TARGET)/debug/klamm-e2e
+SCRIPTS = .ci/run $(wildcard scripts/* e2e/kubernetes/local/* e2e/kubernetes/drivers/*.sh) \
+	$(addprefix e2e/,kafka/kafka kubernetes/cluster kubernetes/demo kubernetes/deploy)
+
+help:
+	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
+
+demo:
+	@scripts/tools cargo cc go
+	@e2e/kubernetes/cluster demo driver >/dev/null
+	scripts/images quick $(QUICK_IMAGES)
+	e2e/kubernetes/demo $(QUICK_IMAGES)
+
+demo-down:
+	e2e/kubernetes/deploy demo remove
+
+test: lint workspace
+	@scripts/tools go javac mvn kcat
+	cargo test --workspace --locked
+	cd e2e/clients/go && go test ./...
+	$(E2E) build-clients
+	scripts/images quick $(QUICK_IMAGES)
+	$(E2E) processes --broker $(STATIC)/quick/klamm-broker
+	$(E2E) kubernetes test --images $(QUICK_IMAGES)
+
+lint:
+	@scripts/tools cc rust-lints go shellcheck helm
+	cargo fmt --all --check
+	shellcheck $(SCRIPTS)
+	helm lint --strict charts/*
+	cd e2e/clients/go && ! gofmt -l . | grep . && go vet ./...
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+
+e2e: workspace
+	scripts/images quick $(QUICK_IMAGES)
+	$(E2E) kubernetes all --images $(QUICK_IMAGES) $(ARGS)
+
+images:
+	scripts/images $(PROFILE) $(TARGET)/images
+
+push:
+	@test -n "$$REGISTRY" || { echo "error: name the registry, as in: make push REGISTRY=host/path" >&2; exit 1; }
+	@$(MAKE) --no-print-directory images
+	scripts/push-image $(TARGET)/images/klamm-broker.tar "$$REGISTRY"
+	scripts/push-image $(TARGET)/images/klamm-operator.tar "$$REGISTRY"
+
+bench: workspace images
+	@scripts/tools go javac mvn
+	$(E2E) bench --broker $(STATIC)/$(PROFILE)/klamm-broker $(ARGS)
+
+# The same selection as `cargo test --workspace`, so that the two share every compiled crate.
+workspace:
+	@scripts/tools cargo cc
+	cargo build --workspace --all-targets --locked
