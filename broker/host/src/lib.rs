@@ -4,12 +4,16 @@
 //! the same broker. This crate knows nothing of Kafka. Read `disk.rs` first.
 
 mod disk;
+#[cfg(feature = "memory")]
+pub mod memory;
 mod net;
+mod outgoing;
 
 use std::sync::Arc;
 
 pub use disk::{BLOCK_BYTES, Disk, File, FileRange, Job, Lane, OpenMode};
 pub use net::{Connection, Listener, Net, Reader, Sink, SocketOptions, Writer};
+pub use outgoing::{Outgoing, Payload};
 use uuid::Uuid;
 
 /// Wall-clock time. Timers and intervals use `tokio::time`, which the simulator also drives.
