@@ -1,0 +1,20 @@
+//! A small async admin client. It speaks only the public Kafka protocol, so it serves Klamm and
+//! Apache Kafka alike, and knows nothing of the broker's insides.
+//!
+//! A [`Connection`] talks to one broker. A [`Client`] talks to whichever of its brokers answers,
+//! and has the typed admin calls. Both send any request, under a deadline, and neither repeats one.
+//! Read `connection.rs` first.
+
+mod admin;
+mod client;
+mod connection;
+mod error;
+#[cfg(test)]
+mod tests;
+
+pub use admin::{Metadata, NewTopic, Partition, Topic};
+pub use client::Client;
+pub use connection::Connection;
+pub use error::Error;
+pub use kafka_protocol::protocol::Request;
+pub use klamm_protocol::{Failure, ResponseError, StrBytes, messages};

@@ -1,0 +1,66 @@
+//! Calls to whichever broker answers, over reused connections.
+
+use std::time::Duration;
+
+use kafka_protocol::protocol::Request;
+use parking_lot::Mutex;
+
+use crate::{Connection, Error};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Short, because the next address may well answer.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Brokers pass admin requests on to the controller, so any of them will do. A request that must
+/// reach a leader or a coordinator needs a [`Connection`]. Calls may run concurrently.
+pub struct Client {
+    addresses: Vec<String>,
+    timeout: Duration,
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl Client {
+    /// `bootstrap_servers` is `host:port,host:port`. Nothing connects until the first call.
+    pub fn new(bootstrap_servers: &str) -> Self {
+        let addresses = bootstrap_servers.split(',').map(str::trim).filter(|one| !one.is_empty());
+        let addresses = addresses.map(str::to_owned).collect();
+        Self { addresses, timeout: DEFAULT_TIMEOUT, idle: Mutex::default() }
+    }
+
+    /// How long a call waits for its reply.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Sends `request` once, at the newest shared version. Error codes in the reply are left to
+    /// the caller.
+    pub async fn send<R: Request>(&self, request: &R) -> Result<R::Response, Error> {
+        let mut connection = self.connection().await?;
+        let response = connection.send(request).await?;
+        self.idle.lock().push(connection);
+        Ok(response)
+    }
+
+    /// The time a broker is given, so that its own refusal arrives before our deadline.
+    pub(crate) fn broker_timeout_ms(&self) -> i32 {
+        i32::try_from(self.timeout.as_millis() * 2 / 3).unwrap_or(i32::MAX)
+    }
+
+    async fn connection(&self) -> Result<Connection, Error> {
+        if let Some(idle) = std::iter::from_fn(|| self.idle.lock().pop()).find(Connection::is_open)
+        {
+            return Ok(idle);
+        }
+        let mut last_error = Error::NoAddress;
+        for address in &self.addresses {
+            match Connection::open(address, self.timeout.min(CONNECT_TIMEOUT)).await {
+                Ok(mut connection) => {
+                    connection.set_timeout(self.timeout);
+                    return Ok(connection);
+                }
+                Err(error) => last_error = error,
+            }
+        }
+        Err(last_error)
+    }
+}
