@@ -1,0 +1,30 @@
+//! Every decision of the operator: a resource and what was observed go in, steps and a status
+//! come out.
+//!
+//! This crate is pure. It does no I/O, reads no clock and remembers nothing, so a plan made after
+//! a crash carries on where the last one stopped. Read `cluster/mod.rs` first, then `topic/mod.rs`.
+
+pub mod broker_config;
+pub mod cluster;
+mod refusal;
+mod settings;
+pub mod topic;
+mod verdict;
+
+pub use verdict::{State, Verdict};
+
+/// What to do in this pass, and what to report if it all succeeds.
+#[derive(Debug)]
+pub struct Plan<Step, Status> {
+    /// A chain stops at its first failure, and the other chains go on.
+    pub chains: Vec<Vec<Step>>,
+    /// The status without its conditions, which come from the verdict.
+    pub status: Status,
+    pub verdict: Verdict,
+}
+
+impl<Step, Status> Plan<Step, Status> {
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.chains.iter().flatten()
+    }
+}

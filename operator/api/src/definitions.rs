@@ -1,0 +1,52 @@
+//! The CustomResourceDefinitions, with what every kind has in common.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition, CustomResourceDefinition, JSON,
+};
+use kube::{CustomResourceExt, ResourceExt};
+use serde_json::json;
+
+use crate::{KafkaBrokerConfig, KafkaCluster, KafkaTopic};
+
+pub fn definitions() -> [CustomResourceDefinition; 3] {
+    [KafkaBrokerConfig::crd(), KafkaCluster::crd(), KafkaTopic::crd()].map(complete)
+}
+
+fn complete(mut definition: CustomResourceDefinition) -> CustomResourceDefinition {
+    // Deleting a definition deletes every resource of its kind, so no tool may do it in passing.
+    let keep = [
+        ("helm.sh/resource-policy", "keep"),
+        ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+        ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ];
+    definition.annotations_mut().extend(keep.map(|(key, value)| (key.into(), value.into())));
+    definition.spec.names.categories = Some(vec!["klamm".into()]);
+
+    for version in &mut definition.spec.versions {
+        version.additional_printer_columns.get_or_insert_default().extend([
+            column("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#),
+            column("Reason", "string", r#".status.conditions[?(@.type=="Ready")].reason"#),
+            column("Age", "date", ".metadata.creationTimestamp"),
+            CustomResourceColumnDefinition {
+                priority: Some(1),
+                ..column("Message", "string", r#".status.conditions[?(@.type=="Ready")].message"#)
+            },
+        ]);
+        let status = (version.schema.as_mut())
+            .and_then(|schema| schema.open_api_v3_schema.as_mut()?.properties.as_mut())
+            .and_then(|properties| properties.get_mut("status"))
+            .expect("every kind has a status");
+        // With no status at all, Flux would take a new resource for a healthy one.
+        status.default = Some(JSON(json!({"observedGeneration": -1})));
+    }
+    definition
+}
+
+fn column(name: &str, type_: &str, json_path: &str) -> CustomResourceColumnDefinition {
+    CustomResourceColumnDefinition {
+        name: name.into(),
+        type_: type_.into(),
+        json_path: json_path.into(),
+        ..Default::default()
+    }
+}

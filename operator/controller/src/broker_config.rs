@@ -1,0 +1,38 @@
+//! Giving each KafkaBrokerConfig a status, whether or not a cluster uses it.
+
+use std::convert::Infallible;
+
+use klamm_api::{KafkaBrokerConfig, KafkaBrokerConfigStatus, Progress};
+use klamm_plan::Plan;
+use kube::Api;
+use kube::runtime::{Controller, watcher};
+
+use crate::reconcile::{self, Error, Reconciler};
+
+struct BrokerConfigs;
+
+pub async fn run(kubernetes: kube::Client) {
+    let controller = Controller::new(Api::all(kubernetes.clone()), watcher::Config::default());
+    reconcile::run(controller, kubernetes, BrokerConfigs).await;
+}
+
+impl Reconciler for BrokerConfigs {
+    type Kind = KafkaBrokerConfig;
+    type Status = KafkaBrokerConfigStatus;
+    type Step = Infallible;
+
+    fn progress(status: &mut Self::Status) -> &mut Progress {
+        &mut status.progress
+    }
+
+    async fn observe_and_plan(
+        &self,
+        config: &KafkaBrokerConfig,
+    ) -> kube::Result<Plan<Infallible, Self::Status>> {
+        Ok(klamm_plan::broker_config::plan(config))
+    }
+
+    async fn apply(&self, _: &KafkaBrokerConfig, step: &Infallible) -> Result<(), Error> {
+        match *step {}
+    }
+}

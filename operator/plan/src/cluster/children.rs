@@ -1,0 +1,79 @@
+//! Whether an object that the cluster owns needs a write.
+
+use kube::Resource;
+use kube::api::ObjectMeta;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::observed::annotation;
+use super::{Action, Kind, Layout, Observed, Step};
+
+/// The digest of the last manifest applied. Comparing fields alone would miss a removed one.
+const APPLIED: &str = "klamm.dev/applied";
+
+/// An object that should exist.
+pub struct Child {
+    pub kind: Kind,
+    pub name: String,
+    manifest: Value,
+}
+
+impl Child {
+    /// `manifest` is the object without its type and metadata.
+    pub fn new(layout: Layout, kind: Kind, name: String, mut manifest: Value) -> Self {
+        let resource = kind.resource();
+        manifest["apiVersion"] = resource.api_version.into();
+        manifest["kind"] = resource.kind.into();
+        manifest["metadata"] = json!({
+            "name": name,
+            "labels": layout.labels(),
+            "ownerReferences": [layout.cluster.controller_owner_ref(&())],
+        });
+        manifest["metadata"]["annotations"][APPLIED] = digest(&manifest).into();
+        Self { kind, name, manifest }
+    }
+
+    /// Nothing if the object is as it should be.
+    pub fn step(&self, observed: &Observed) -> Option<Step> {
+        let mut manifest = self.manifest.clone();
+        let action = match observed.child(self.kind, &self.name) {
+            Some(found) if holds(&json!(found), &manifest) => return None,
+            Some(found) => {
+                manifest["metadata"]["uid"] = found.metadata.uid.clone().into();
+                Action::Apply { manifest, force: true }
+            }
+            // A versioned name is not known in time to be looked up, so its creation must check.
+            None if self.kind == Kind::ConfigMap => Action::Create(manifest),
+            // Only fields that were first set by an apply can be removed by one.
+            None => Action::Apply { manifest, force: false },
+        };
+        Some(Step { kind: self.kind, name: self.name.clone(), action })
+    }
+}
+
+/// Whether `found` has all of `wanted`. What Kubernetes or others have added does not count.
+pub fn holds(found: &Value, wanted: &Value) -> bool {
+    match wanted {
+        // Kubernetes respells quantities, so there only the digest tells of a change.
+        Value::Object(fields) => {
+            fields.iter().all(|(key, wanted)| key == "resources" || holds(&found[key], wanted))
+        }
+        Value::Array(items) => items
+            .iter()
+            .all(|wanted| found.as_array().into_iter().flatten().any(|found| holds(found, wanted))),
+        Value::Null => true,
+        _ => found == wanted,
+    }
+}
+
+pub fn digest(value: &Value) -> String {
+    let mut value = value.clone();
+    // Whatever order the JSON library keeps, the same content must not restart a pod.
+    value.sort_all_objects();
+    Sha256::digest(value.to_string())[..5].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// False for an object that somebody else has given the cluster's labels.
+pub fn was_applied(object: &ObjectMeta) -> bool {
+    annotation(object, APPLIED).is_some()
+}

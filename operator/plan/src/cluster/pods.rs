@@ -1,0 +1,94 @@
+//! Reading a pod's state.
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::observed::annotation;
+use crate::Verdict;
+
+pub const CONTAINER: &str = "klamm";
+pub const REVISION: &str = "klamm.dev/revision";
+pub const NOT_READY: &str = "PodNotReady";
+
+const CRASH_LOOP_RESTARTS: i32 = 3;
+const IMAGE_FAILURES: [&str; 3] = ["ErrImagePull", "ImagePullBackOff", "InvalidImageName"];
+/// Time enough for a volume to be provisioned or a node to be added.
+const SCHEDULING_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+
+pub fn is_ready(pod: &Pod) -> bool {
+    !is_stopping(pod) && condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
+}
+
+pub fn is_stopping(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_some()
+}
+
+pub fn revision(pod: &Pod) -> Option<&str> {
+    annotation(&pod.metadata, REVISION)
+}
+
+pub fn image(pod: &Pod) -> Option<&str> {
+    pod.spec.as_ref()?.containers.iter().find(|one| one.name == CONTAINER)?.image.as_deref()
+}
+
+/// Whether the pod has never been ready, or keeps crashing. One that has served and is down for a
+/// moment is not broken: it is likely to do better than its replacement.
+pub fn is_broken(pod: &Pod) -> bool {
+    let changed = |type_| Some(condition(pod, type_)?.last_transition_time.as_ref()?.0);
+    // The kubelet first sets both together, though a second may turn between the two.
+    let was_ready = (changed("Ready").zip(changed("Initialized")))
+        .is_some_and(|(ready, started)| ready.duration_since(started).as_secs() > 1);
+    !is_ready(pod) && (!was_ready || container(pod).is_some_and(keeps_crashing))
+}
+
+/// Why a pod is not ready.
+pub fn trouble(name: &str, pod: &Pod, now: Timestamp) -> Verdict {
+    if is_stopping(pod) {
+        return Verdict::reconciling("PodStopping", format!("pod {name} is stopping"));
+    }
+    if let Some(refused) = condition(pod, "PodScheduled").filter(|one| one.status == "False") {
+        let cause = refused.message.as_deref().unwrap_or_default();
+        let message = format!("pod {name} cannot be scheduled: {cause}");
+        let since = refused.last_transition_time.as_ref().map_or(now, |time| time.0);
+        return if now.duration_since(since) > SCHEDULING_PATIENCE {
+            Verdict::stalled("Unschedulable", message)
+        } else {
+            Verdict::reconciling("Unschedulable", message)
+        };
+    }
+    let container = container(pod);
+    let waiting = container.and_then(|one| one.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
+    if waiting.is_some_and(|reason| IMAGE_FAILURES.contains(&reason)) {
+        let image = image(pod).unwrap_or_default();
+        let remedy = "correct spec.image, or the chart's brokerImage or imagePullSecrets";
+        let message = format!("pod {name} cannot pull the image {image}; {remedy}");
+        return Verdict::stalled("ImageUnavailable", message);
+    }
+    if let Some(container) = container.filter(|one| keeps_crashing(one)) {
+        let message = format!("pod {name} keeps crashing: {}", last_words(container));
+        return Verdict::stalled("PodCrashing", message);
+    }
+    Verdict::reconciling(NOT_READY, format!("pod {name} is not ready yet"))
+}
+
+fn keeps_crashing(container: &ContainerStatus) -> bool {
+    let is_running = container.state.as_ref().is_some_and(|state| state.running.is_some());
+    container.restart_count >= CRASH_LOOP_RESTARTS && !is_running
+}
+
+fn last_words(container: &ContainerStatus) -> &str {
+    let states = container.state.iter().chain(&container.last_state);
+    let end = states.filter_map(|state| state.terminated.as_ref()).next();
+    let reason = end.and_then(|end| end.reason.as_deref());
+    let logged = end.and_then(|end| end.message.as_deref()?.trim_end().lines().next_back());
+    // A process that the kernel kills has said nothing about it.
+    reason.filter(|reason| *reason != "Error").or(logged).unwrap_or("see its log")
+}
+
+fn container(pod: &Pod) -> Option<&ContainerStatus> {
+    pod.status.as_ref()?.container_statuses.as_ref()?.iter().find(|one| one.name == CONTAINER)
+}
+
+fn condition<'a>(pod: &'a Pod, type_: &str) -> Option<&'a PodCondition> {
+    pod.status.as_ref()?.conditions.as_ref()?.iter().find(|one| one.type_ == type_)
+}

@@ -1,0 +1,158 @@
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::world::{CLUSTER_ID, World};
+use crate::State;
+use crate::cluster::Kind;
+
+#[test]
+fn a_new_cluster_gets_its_services_before_its_pods() {
+    let (done, verdict) = World::new().settle();
+    assert_eq!(
+        done[..6],
+        [
+            "create Service demo-bootstrap",
+            "create Service demo-broker-0",
+            "create Service demo-broker-1",
+            "create Service demo-broker-2",
+            "create PodDisruptionBudget demo-nodes",
+            "create ConfigMap demo-identity",
+        ]
+    );
+    assert_eq!(done.last().unwrap(), "create StatefulSet demo-broker");
+    assert_eq!((verdict.state, verdict.reason), (State::Reconciling, "PodMissing"));
+}
+
+#[test]
+fn manifests_have_only_fields_that_kubernetes_knows() {
+    fn check<T: Serialize + DeserializeOwned>(world: &World, kind: Kind) {
+        let typed = world.all::<T>(kind);
+        for (name, manifest) in world.all::<Value>(kind) {
+            assert!(crate::cluster::children::holds(&json!(typed[&name]), &manifest), "{manifest}");
+        }
+    }
+    let world = World::running();
+    check::<StatefulSet>(&world, Kind::StatefulSet);
+    check::<Service>(&world, Kind::Service);
+    check::<PodDisruptionBudget>(&world, Kind::Budget);
+}
+
+#[test]
+fn leave_to_found_is_withdrawn_without_a_restart() {
+    let mut world = World::new();
+    world.settle();
+    assert_eq!(world.get(Kind::ConfigMap, "demo-identity")["data"]["clusterId"], "");
+    world.run_pods();
+    assert!(world.restarts().is_empty());
+    assert_eq!(world.get(Kind::ConfigMap, "demo-identity")["data"]["clusterId"], CLUSTER_ID);
+
+    let status = world.plan().status;
+    assert_eq!((status.cluster_id.as_deref(), status.ready_brokers), (Some(CLUSTER_ID), Some(3)));
+    assert_eq!(status.listeners[0].bootstrap_servers, "demo-bootstrap.shop.svc.example.test:9092");
+}
+
+#[test]
+fn each_pod_reads_its_own_settings() {
+    let mut world = World::new();
+    world.set("broker.rack", json!("a\nnode.id=7"));
+    let mut world = world.started();
+    let settings = world.settings_of("demo-broker-2");
+    assert_eq!((settings.node_id, settings.roles.to_string()), (2, "broker,controller".into()));
+    assert_eq!((settings.voters.len(), settings.num_partitions), (3, 6));
+    assert_eq!(settings.advertised_listeners[0].host, "demo-broker-2.shop.svc.example.test");
+    assert!(!settings.auto_create_topics_enable);
+    assert_ne!(settings.num_io_threads, world.settings_of("demo-broker-1").num_io_threads);
+}
+
+#[test]
+fn dedicated_controllers_hold_the_quorum() {
+    let mut world = World::new();
+    world.cluster.spec.controllers = Some(world.cluster.spec.brokers.clone());
+    let mut world = world.started();
+    let controller = world.settings_of("demo-controller-1");
+    assert_eq!((controller.node_id, controller.roles.to_string()), (1001, "controller".into()));
+    assert_eq!(world.settings_of("demo-broker-0").roles.to_string(), "broker");
+    assert_eq!(world.plan().status.voters, [1000, 1001, 1002]);
+    assert_eq!(world.all::<Value>(Kind::Budget).len(), 1);
+}
+
+#[test]
+fn added_brokers_restart_nobody_and_do_not_vote() {
+    let mut world = World::new();
+    world.cluster.spec.brokers.replicas = 1;
+    let mut world = world.started();
+    world.cluster.spec.brokers.replicas = 4;
+    assert!(world.restarts().is_empty());
+    world.run_pods();
+    assert!(world.restarts().is_empty());
+    let added = world.settings_of("demo-broker-1");
+    assert_eq!((added.roles.to_string(), added.voters.len()), ("broker".into(), 1));
+
+    world.cluster.spec.brokers.replicas = 3;
+    let (done, verdict) = world.settle();
+    assert_eq!((done.len(), verdict.state, verdict.reason), (0, State::Stalled, "ScaleDown"));
+}
+
+#[test]
+fn objects_of_others_are_named_and_left_alone() {
+    for (kind, name) in [
+        (Kind::Claim, "data-demo-broker-1"),
+        (Kind::Service, "demo-bootstrap"),
+        (Kind::Pod, "demo-broker-0"),
+        (Kind::StatefulSet, "demo-broker"),
+    ] {
+        let mut world = World::new();
+        world.add(kind, name, json!({"metadata": {"labels": {"strimzi.io/cluster": "demo"}}}));
+        let (done, verdict) = world.settle();
+        assert_eq!((done.len(), verdict.state), (0, State::Stalled));
+        assert!(verdict.message.starts_with(&format!("{kind} {name} exists")), "{verdict:?}");
+    }
+}
+
+#[test]
+fn a_secure_listener_is_never_served_in_the_clear() {
+    let mut world = World::new();
+    world.cluster.spec.listeners = vec![serde_yaml::from_str("{name: main, port: 9093}").unwrap()];
+    let (done, verdict) = world.settle();
+    assert_eq!((done.len(), verdict.reason), (0, "SecureListener"));
+}
+
+#[test]
+fn a_missing_or_bad_config_changes_nothing() {
+    let mut waiting = World::new();
+    waiting.config = None;
+    assert!(waiting.settle().0.is_empty());
+
+    let mut world = World::running();
+    world.set("num.partitions", json!("many"));
+    let (done, verdict) = world.settle();
+    assert_eq!((done.len(), verdict.state), (0, State::Stalled));
+    assert!(verdict.message.contains("standard is not applied: spec.properties: num.partitions"));
+
+    world.config = None;
+    world.objects.remove(&(Kind::Service, "demo-broker-1".into()));
+    let (done, verdict) = world.settle();
+    assert_eq!(done, ["create Service demo-broker-1"]);
+    assert_eq!((verdict.state, verdict.reason), (State::Reconciling, "ConfigMissing"));
+}
+
+#[test]
+fn a_changed_child_is_repaired_but_additions_are_tolerated() {
+    let mut world = World::running();
+    world.get(Kind::Service, "demo-bootstrap")["spec"]["clusterIP"] = json!("10.0.0.1");
+    world.get(Kind::Budget, "demo-nodes")["spec"]["maxUnavailable"] = json!(2);
+    assert_eq!(world.settle().0, ["update PodDisruptionBudget demo-nodes"]);
+}
+
+#[test]
+fn ready_pods_are_not_enough() {
+    let mut world = World::running();
+    world.partition().leader = None;
+    assert_eq!(world.plan().verdict.message, "partition orders-0 has no leader");
+    world.metadata.as_mut().unwrap().brokers.remove(&2);
+    assert_eq!(world.plan().verdict.message, "broker 2 is not serving in the cluster");
+}

@@ -1,0 +1,4 @@
+mod disks;
+mod founding;
+mod rolls;
+mod world;

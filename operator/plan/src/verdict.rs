@@ -1,0 +1,100 @@
+//! How a resource is doing, and the conditions that say so.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
+use klamm_api::Progress;
+
+/// Messages quote users' text, which may be of any length.
+const MAX_MESSAGE_BYTES: usize = 2000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    /// What the spec asks for is in place.
+    Ready,
+    /// It will get there by itself.
+    Reconciling,
+    /// Somebody has to act.
+    Stalled,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub state: State,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Verdict {
+    pub fn ready(message: impl Into<String>) -> Self {
+        Self { state: State::Ready, reason: "Reconciled", message: message.into() }
+    }
+
+    pub fn reconciling(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { state: State::Reconciling, reason, message: message.into() }
+    }
+
+    pub fn stalled(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { state: State::Stalled, reason, message: message.into() }
+    }
+
+    /// Brokers cannot be watched, so they are asked again after this long.
+    pub fn recheck_after(&self) -> Duration {
+        Duration::from_secs(match self.state {
+            State::Ready => 60,
+            State::Reconciling => 2,
+            State::Stalled => 15,
+        })
+    }
+
+    /// The same verdict gives the same conditions, times included, so that nothing is written at rest.
+    pub fn progress(&self, generation: i64, previous: &Progress, now: Timestamp) -> Progress {
+        let condition = |type_: &str, holds: bool| {
+            let status = if holds { "True" } else { "False" };
+            let unchanged =
+                previous.conditions.iter().find(|old| old.type_ == type_ && old.status == status);
+            Condition {
+                type_: type_.into(),
+                status: status.into(),
+                reason: self.reason.into(),
+                message: self.message[..self.message.floor_char_boundary(MAX_MESSAGE_BYTES)].into(),
+                observed_generation: Some(generation),
+                last_transition_time: unchanged
+                    .map_or(Time(now), |old| old.last_transition_time.clone()),
+            }
+        };
+        let mut conditions = vec![condition("Ready", self.state == State::Ready)];
+        match self.state {
+            State::Ready => {}
+            State::Reconciling => conditions.push(condition("Reconciling", true)),
+            State::Stalled => conditions.push(condition("Stalled", true)),
+        }
+        Progress { observed_generation: generation, conditions }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn conditions_change_only_with_the_verdict() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let summary = |progress: &Progress| -> Vec<String> {
+            let text = |one: &Condition| {
+                format!("{}={}@{}", one.type_, one.status, one.last_transition_time.0.as_second())
+            };
+            progress.conditions.iter().map(text).collect()
+        };
+        let waiting = Verdict::reconciling("Starting", "soon");
+        let first = waiting.progress(1, &Progress::default(), at(1));
+        assert_eq!(summary(&first), ["Ready=False@1", "Reconciling=True@1"]);
+        assert_eq!(waiting.progress(1, &first, at(2)), first);
+
+        let stalled = Verdict::stalled("Bad", "fix it").progress(2, &first, at(3));
+        assert_eq!(summary(&stalled), ["Ready=False@1", "Stalled=True@3"]);
+        assert_eq!(stalled.observed_generation, 2);
+        assert_eq!(summary(&Verdict::ready("fine").progress(3, &stalled, at(4))), ["Ready=True@4"]);
+    }
+}
