@@ -1,0 +1,315 @@
+//! The table of broker settings.
+
+use std::path::PathBuf;
+
+use crate::address::{Listener, Voter};
+use crate::key::Effect::{AtRestart, Immediately, Never};
+use crate::key::{Kind, config_keys};
+use crate::layers::Layers;
+use crate::topic::{AS_PRODUCED, CLEANUP_POLICIES, LOCAL_ONLY, TIMESTAMP_TYPES};
+use crate::topology::Roles;
+use crate::unserved::*;
+use crate::value::Valid::{AnyOf, Boolean, ClusterId, List, Ratio, Text};
+use crate::value::{between, int, long, only, short};
+
+config_keys! {
+    /// One node's settings, with the older forms of keys already resolved.
+    ///
+    /// [`Self::load`] and [`Self::from_pairs`] make it, and [`Self::with_dynamic`] lays the
+    /// cluster's dynamic settings over it. The defaults for topics, such as `log.retention.hours`,
+    /// have no field here: read them through [`Self::topic`].
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct BrokerConfig;
+
+    derived {
+        /// From `node.id` or `broker.id`.
+        pub node_id: i32,
+        /// What this node does.
+        pub roles: Roles,
+        /// Every address to bind, those of controller listeners too. No host is empty.
+        pub listeners: Vec<Listener>,
+        /// Where clients and brokers reach each listener that is not a controller listener.
+        /// Empty without the broker role.
+        pub advertised_listeners: Vec<Listener>,
+        /// The listeners that serve only peer links, in upper case.
+        pub controller_listener_names: Vec<String>,
+        /// The listener that followers dial, in upper case. Empty without the broker role.
+        pub inter_broker_listener_name: String,
+        /// The controllers; never empty. On a controller every id is known, and its own is there.
+        pub voters: Vec<Voter>,
+        /// The chroot of `zookeeper.connect`, without its first slash.
+        pub cluster_name: Option<String>,
+        /// The data directory.
+        pub log_dir: PathBuf,
+        /// The values as they were set.
+        pub(crate) layers: Layers,
+    }
+
+    typed {
+        /// The rack or zone that this broker is in.
+        broker_rack: Option<String> { "broker.rack", -, Text, AtRestart }
+
+        /// The `host:port` that serves `/metrics`, `/livez` and `/readyz`. Unset, nothing does.
+        klamm_http_address: Option<String> { "klamm.http.address", -, Text, AtRestart }
+        /// When set, the node joins only this cluster and never founds one.
+        klamm_cluster_id: Option<String> { "klamm.cluster.id", -, ClusterId, AtRestart }
+        /// How many brokers the cluster is meant to have, so that a topic created while they
+        /// start still gets its full default replication factor.
+        klamm_expected_brokers: Option<usize> { "klamm.expected.brokers", -, int(0), AtRestart }
+        /// A directory for the journal, to give it a disk of its own. Unset, the data directory.
+        klamm_journal_dir: Option<PathBuf> { "klamm.journal.dir", -, Text, AtRestart }
+        /// The size of the journal, which bounds what a restart has to replay.
+        klamm_journal_bytes: u64 { "klamm.journal.bytes", "268435456", long(1_048_576), AtRestart }
+        /// The budget for records held in memory. Unset, it follows the container's limit.
+        klamm_memory_bytes: Option<u64> { "klamm.memory.bytes", -, long(1_048_576), AtRestart }
+
+        /// The threads that serve connections and requests. Unset, it follows the cores.
+        num_network_threads: Option<usize> { "num.network.threads", -, between(1, 1024), AtRestart }
+        /// The most threads that read and write the disk for requests.
+        num_io_threads: usize { "num.io.threads", "8", between(1, 1024), AtRestart }
+        /// The most threads that do disk work which no request waits for.
+        background_threads: usize { "background.threads", "10", between(1, 1024), AtRestart }
+        /// The most requests of one connection that may wait for their answers.
+        queued_max_requests: usize { "queued.max.requests", "500", int(1), AtRestart }
+        /// The send buffer of each connection. -1 lets the kernel tune it.
+        socket_send_buffer_bytes: Option<usize> { "socket.send.buffer.bytes", "-1", int(-1), AtRestart }
+        /// The receive buffer of each connection. -1 lets the kernel tune it.
+        socket_receive_buffer_bytes: Option<usize> { "socket.receive.buffer.bytes", "-1", int(-1), AtRestart }
+        /// The largest request.
+        socket_request_max_bytes: usize { "socket.request.max.bytes", "104857600", int(1), AtRestart }
+        /// The most connections in all.
+        max_connections: usize { "max.connections", "2147483647", int(0), Immediately }
+        /// The most connections from one address.
+        max_connections_per_ip: usize { "max.connections.per.ip", "2147483647", int(0), Immediately }
+        /// A connection that is idle for this long is closed. -1 leaves it open.
+        connections_max_idle_ms: Option<u64> { "connections.max.idle.ms", "600000", long(-1), AtRestart }
+        /// The most that one fetch returns, unless its first batch is larger.
+        fetch_max_bytes: usize { "fetch.max.bytes", "57671680", int(1024), AtRestart }
+
+        /// Whether asking for a missing topic creates it. The operator turns this off.
+        auto_create_topics_enable: bool { "auto.create.topics.enable", "true", Boolean, AtRestart }
+        /// Whether topics may be deleted.
+        delete_topic_enable: bool { "delete.topic.enable", "true", Boolean, AtRestart }
+        /// The partitions of a topic that is created without a count.
+        num_partitions: i32 { "num.partitions", "1", int(1), AtRestart }
+        /// The replicas of a topic that is created without a count. Unset, it is 3, or the
+        /// cluster's size if that is smaller.
+        default_replication_factor: Option<i16> { "default.replication.factor", -, between(1, 32_767), AtRestart }
+        /// How often retention looks for segments to delete.
+        log_retention_check_interval_ms: u64 { "log.retention.check.interval.ms", "300000", long(1), AtRestart }
+        /// How long a partition remembers an idle producer's sequence numbers.
+        producer_id_expiration_ms: u64 { "producer.id.expiration.ms", "86400000", int(1), Immediately }
+
+        /// A follower that has not caught up for this long leaves the in-sync replicas.
+        replica_lag_time_max_ms: u64 { "replica.lag.time.max.ms", "30000", long(1), AtRestart }
+        /// The most of one partition that a follower is sent at a time, unless a batch is larger.
+        replica_fetch_max_bytes: usize { "replica.fetch.max.bytes", "1048576", int(0), AtRestart }
+        /// A replication connection that is silent for this long is made again.
+        replica_socket_timeout_ms: u64 { "replica.socket.timeout.ms", "30000", int(1), AtRestart }
+
+        /// A broker that the controller has not heard from for this long is fenced.
+        broker_session_timeout_ms: u64 { "broker.session.timeout.ms", "3000", int(100), AtRestart, else "zookeeper.session.timeout.ms" }
+        /// How often a broker reports to the controller.
+        broker_heartbeat_interval_ms: u64 { "broker.heartbeat.interval.ms", "500", int(1), AtRestart }
+        /// How long a starting broker tries to register with a controller.
+        initial_broker_registration_timeout_ms: u64 { "initial.broker.registration.timeout.ms", "60000", int(1), AtRestart, else "zookeeper.connection.timeout.ms" }
+        /// Whether a stopping broker first hands its partitions to other replicas.
+        controlled_shutdown_enable: bool { "controlled.shutdown.enable", "true", Boolean, AtRestart }
+        /// How often a controlled shutdown is tried again before the broker stops anyway.
+        controlled_shutdown_max_retries: u64 { "controlled.shutdown.max.retries", "3", int(0), AtRestart }
+        /// How long each try at a controlled shutdown gets.
+        controlled_shutdown_retry_backoff_ms: u64 { "controlled.shutdown.retry.backoff.ms", "5000", long(0), AtRestart }
+        /// Whether leadership returns to each partition's first replica by itself.
+        auto_leader_rebalance_enable: bool { "auto.leader.rebalance.enable", "true", Boolean, AtRestart }
+        /// How often the controller looks for leadership to return.
+        leader_imbalance_check_interval_seconds: u64 { "leader.imbalance.check.interval.seconds", "300", long(1), AtRestart }
+
+        /// How long a new group waits for more members before its first assignment.
+        group_initial_rebalance_delay_ms: u64 { "group.initial.rebalance.delay.ms", "3000", int(0), AtRestart }
+        /// The shortest session timeout that a group member may ask for.
+        group_min_session_timeout_ms: i32 { "group.min.session.timeout.ms", "6000", int(0), AtRestart }
+        /// The longest session timeout that a group member may ask for.
+        group_max_session_timeout_ms: i32 { "group.max.session.timeout.ms", "1800000", int(0), AtRestart }
+        /// The most members of one group.
+        group_max_size: usize { "group.max.size", "2147483647", int(1), AtRestart }
+        /// The longest text that may be committed with an offset.
+        offset_metadata_max_bytes: usize { "offset.metadata.max.bytes", "4096", between(0, 32_767), AtRestart }
+        /// The partitions of `__consumer_offsets`. Fixed once the topic exists.
+        offsets_topic_num_partitions: i32 { "offsets.topic.num.partitions", "50", int(1), AtRestart }
+        /// The replicas of `__consumer_offsets`, or the cluster's size if that is smaller.
+        offsets_topic_replication_factor: i16 { "offsets.topic.replication.factor", "3", short(1), AtRestart }
+        /// The segment size that `__consumer_offsets` is created with.
+        offsets_topic_segment_bytes: u64 { "offsets.topic.segment.bytes", "104857600", int(1_048_576), AtRestart }
+        /// How long a group's offsets outlive its last member.
+        offsets_retention_minutes: u64 { "offsets.retention.minutes", "10080", int(1), AtRestart, else "offsets.topic.retention.minutes" }
+        /// How often expired offsets are looked for.
+        offsets_retention_check_interval_ms: u64 { "offsets.retention.check.interval.ms", "600000", long(1), AtRestart }
+        /// How much of `__consumer_offsets` a new coordinator reads at a time.
+        offsets_load_buffer_size: usize { "offsets.load.buffer.size", "5242880", int(1), AtRestart }
+        /// How long an offset commit waits to be replicated.
+        offsets_commit_timeout_ms: u64 { "offsets.commit.timeout.ms", "5000", int(1), AtRestart }
+    }
+
+    untyped {
+        /// This node's id, unique in the cluster. A lone node needs none, and is then 1.
+        { "node.id", -, int(0), AtRestart }
+        /// The older name of `node.id`.
+        { "broker.id", "-1", int(-1), AtRestart }
+        /// What this node does. Unset, it is a broker, and also a controller if it is a voter or
+        /// no controller is named.
+        { "process.roles", -, AnyOf(&["broker", "controller"]), AtRestart }
+        /// The addresses to listen on, each `NAME://host:port`. An empty host is loopback, or
+        /// every interface once an address is advertised or a controller is on another machine.
+        { "listeners", "PLAINTEXT://:9092", List, AtRestart }
+        /// Where clients and other brokers reach each listener, if that differs from `listeners`.
+        { "advertised.listeners", -, List, AtRestart }
+        /// The protocol of each listener, as `NAME:PROTOCOL`. Only `PLAINTEXT` is served.
+        { "listener.security.protocol.map", -, List, AtRestart }
+        /// The listener that brokers replicate over. Unset, `PLAINTEXT` or else the first.
+        { "inter.broker.listener.name", -, Text, AtRestart }
+        /// The listeners that serve the quorum. Without one, it shares the inter-broker listener.
+        { "controller.listener.names", -, List, AtRestart }
+        /// The controllers, each `id@host:port`. Unset, this node is its own cluster.
+        { "controller.quorum.voters", -, List, AtRestart }
+        /// The controllers, each `host:port`: for a broker, or for a lone controller naming itself.
+        { "controller.quorum.bootstrap.servers", -, List, AtRestart }
+        /// The controllers, each `host:port`, in ZooKeeper's place. See `klamm-broker --controller`.
+        { "zookeeper.connect", -, List, AtRestart }
+        /// The older name of `broker.session.timeout.ms`.
+        { "zookeeper.session.timeout.ms", -, int(100), AtRestart }
+        /// The older name of `initial.broker.registration.timeout.ms`.
+        { "zookeeper.connection.timeout.ms", -, int(1), AtRestart }
+        /// The host to listen on, when `listeners` is unset.
+        { "host.name", -, Text, AtRestart }
+        /// The port to listen on, when `listeners` is unset.
+        { "port", "9092", between(1, 65_535), AtRestart }
+        /// The host to advertise, when `advertised.listeners` is unset.
+        { "advertised.host.name", -, Text, AtRestart }
+        /// The port to advertise, when `advertised.listeners` is unset.
+        { "advertised.port", -, between(1, 65_535), AtRestart }
+        /// The data directory. Klamm takes only one for now.
+        { "log.dirs", -, List, AtRestart, else "log.dir" }
+        /// The data directory, when `log.dirs` is unset.
+        { "log.dir", "./klamm-data", List, AtRestart }
+        /// The older name of `offsets.retention.minutes`.
+        { "offsets.topic.retention.minutes", -, int(1), AtRestart }
+
+        /// The default of a topic's `cleanup.policy`.
+        { "log.cleanup.policy", "delete", CLEANUP_POLICIES, Immediately }
+        /// The default of a topic's `retention.ms`.
+        { "log.retention.ms", -, long(-1), Immediately, else "log.retention.minutes" * 60_000 }
+        /// Stands in for `log.retention.ms`.
+        { "log.retention.minutes", -, int(-1), AtRestart, else "log.retention.hours" * 60 }
+        /// Stands in for `log.retention.minutes`.
+        { "log.retention.hours", "168", int(-1), AtRestart }
+        /// The default of a topic's `retention.bytes`.
+        { "log.retention.bytes", "-1", long(-1), Immediately }
+        /// The default of a topic's `segment.bytes`.
+        { "log.segment.bytes", "1073741824", int(1_048_576), Immediately }
+        /// The default of a topic's `segment.ms`.
+        { "log.roll.ms", -, long(1), Immediately, else "log.roll.hours" * 3_600_000 }
+        /// Stands in for `log.roll.ms`.
+        { "log.roll.hours", "168", int(1), AtRestart }
+        /// The default of a topic's `segment.index.bytes`.
+        { "log.index.size.max.bytes", "10485760", int(4), Immediately }
+        /// The default of a topic's `index.interval.bytes`.
+        { "log.index.interval.bytes", "4096", int(0), Immediately }
+        /// The default of a topic's `max.message.bytes`.
+        { "message.max.bytes", "1048588", int(0), Immediately }
+        /// The default of the topic setting of this name.
+        { "max.decompressed.message.bytes", "2147483639", between(1, 2_147_483_639), Immediately }
+        /// The default of the topic setting of this name. Unset, it is 2 for three or more
+        /// replicas, and otherwise 1.
+        { "min.insync.replicas", -, int(1), Immediately }
+        /// The default of the topic setting of this name.
+        { "unclean.leader.election.enable", "false", Boolean, Immediately }
+        /// The default of a topic's `message.timestamp.type`.
+        { "log.message.timestamp.type", "CreateTime", TIMESTAMP_TYPES, Immediately }
+        /// The default of a topic's `message.timestamp.before.max.ms`.
+        { "log.message.timestamp.before.max.ms", "9223372036854775807", long(0), Immediately }
+        /// The default of a topic's `message.timestamp.after.max.ms`.
+        { "log.message.timestamp.after.max.ms", "3600000", long(0), Immediately }
+
+        /// The default of the topic setting of this name.
+        { "compression.type", "producer", AS_PRODUCED, Immediately }
+        /// Whether topics may use remote storage.
+        { "remote.log.storage.system.enable", "false", LOCAL_ONLY, AtRestart }
+        /// The protocol between brokers.
+        { "security.inter.broker.protocol", "PLAINTEXT", only(Kind::String, "PLAINTEXT", "TLS or SASL yet"), AtRestart }
+        /// The class that checks ACLs.
+        { "authorizer.class.name", "", only(Kind::String, "", "authorizer yet"), AtRestart }
+        /// The class that vets new topics.
+        { "create.topic.policy.class.name", -, only(Kind::String, "", "Java plugins"), AtRestart }
+        /// The class that vets changes to settings.
+        { "alter.config.policy.class.name", -, only(Kind::String, "", "Java plugins"), AtRestart }
+        /// The classes that fill in `${...}` in values.
+        { "config.providers", "", only(Kind::List, "", "Java plugins"), AtRestart }
+
+        /// The default of a topic's `flush.messages`.
+        { "log.flush.interval.messages", "9223372036854775807", long(1), ALWAYS_SYNCED }
+        /// The default of a topic's `flush.ms`.
+        { "log.flush.interval.ms", -, long(0), ALWAYS_SYNCED, else "log.flush.scheduler.interval.ms" }
+        /// How often logs are checked for a sync.
+        { "log.flush.scheduler.interval.ms", "9223372036854775807", long(0), ALWAYS_SYNCED }
+        /// Whether topics are compacted.
+        { "log.cleaner.enable", "true", Boolean, NO_COMPACTION }
+        /// The threads that compact.
+        { "log.cleaner.threads", "1", int(0), NO_COMPACTION }
+        /// The pause when there is nothing to compact.
+        { "log.cleaner.backoff.ms", "15000", long(0), NO_COMPACTION }
+        /// The default of a topic's `delete.retention.ms`.
+        { "log.cleaner.delete.retention.ms", "86400000", long(0), NO_COMPACTION }
+        /// The default of a topic's `min.compaction.lag.ms`.
+        { "log.cleaner.min.compaction.lag.ms", "0", long(0), NO_COMPACTION }
+        /// The default of a topic's `max.compaction.lag.ms`.
+        { "log.cleaner.max.compaction.lag.ms", "9223372036854775807", long(1), NO_COMPACTION }
+        /// The default of a topic's `min.cleanable.dirty.ratio`.
+        { "log.cleaner.min.cleanable.ratio", "0.5", Ratio, NO_COMPACTION }
+        /// The default of a topic's `segment.jitter.ms`.
+        { "log.roll.jitter.ms", -, long(0), NO_JITTER, else "log.roll.jitter.hours" * 3_600_000 }
+        /// Stands in for `log.roll.jitter.ms`.
+        { "log.roll.jitter.hours", "0", int(0), NO_JITTER }
+        /// The default of a topic's `file.delete.delay.ms`.
+        { "log.segment.delete.delay.ms", "60000", long(0), NO_DELETE_DELAY }
+        /// The default of a topic's `preallocate`.
+        { "log.preallocate", "false", Boolean, NO_PREALLOCATION }
+        /// The default of the topic setting of this name.
+        { "compression.gzip.level", "-1", between(-1, 9), NO_RECOMPRESSION }
+        /// The default of the topic setting of this name.
+        { "compression.lz4.level", "9", between(1, 17), NO_RECOMPRESSION }
+        /// The default of the topic setting of this name.
+        { "compression.zstd.level", "3", between(-131_072, 22), NO_RECOMPRESSION }
+        /// The default of a topic's `local.retention.ms`.
+        { "log.local.retention.ms", "-2", long(-2), NO_REMOTE_STORAGE }
+        /// The default of a topic's `local.retention.bytes`.
+        { "log.local.retention.bytes", "-2", long(-2), NO_REMOTE_STORAGE }
+        /// The default of a topic's `remote.copy.lag.ms`.
+        { "log.remote.copy.lag.ms", "0", long(-1), NO_REMOTE_STORAGE }
+        /// The default of a topic's `remote.copy.lag.bytes`.
+        { "log.remote.copy.lag.bytes", "-1", long(-1), NO_REMOTE_STORAGE }
+        /// The threads that check logs after a crash.
+        { "num.recovery.threads.per.data.dir", "2", int(1), Never("recovery replays one journal, and does not scan the logs") }
+        /// How many records a follower may lag by.
+        { "replica.lag.max.messages", -, long(0), Never("lag is measured in time, as in Kafka since 0.9") }
+        /// How long a follower's fetch waits for data.
+        { "replica.fetch.wait.max.ms", "500", int(0), STREAMED }
+        /// The threads that fetch from each leader.
+        { "num.replica.fetchers", "1", int(1), STREAMED }
+        /// The receive buffer of a replication connection.
+        { "replica.socket.receive.buffer.bytes", "-1", int(-1), Never("the kernel tunes it") }
+        /// How often high watermarks are saved.
+        { "replica.high.watermark.checkpoint.interval.ms", "5000", long(0), JOURNALLED }
+        /// The class that picks the replica a consumer reads from.
+        { "replica.selector.class", -, Text, Never("consumers always read from the leader") }
+        /// How often finished fetches are purged.
+        { "fetch.purgatory.purge.interval.requests", "1000", int(0), NO_PURGATORY }
+        /// How often finished produces are purged.
+        { "producer.purgatory.purge.interval.requests", "1000", int(0), NO_PURGATORY }
+        /// The share of a broker's partitions that others may lead before leadership returns.
+        { "leader.imbalance.per.broker.percentage", "10", between(0, 100), Never("any imbalance counts, as in Kafka 4") }
+        /// The acknowledgements that an offset commit needs.
+        { "offsets.commit.required.acks", "-1", short(-1), Never("a commit always waits for every in-sync replica, as in Kafka 4") }
+        /// How far a ZooKeeper follower may lag.
+        { "zookeeper.sync.time.ms", -, int(0), Never("controllers answer only from committed metadata") }
+    }
+}

@@ -1,0 +1,89 @@
+//! What DescribeConfigs shows.
+
+use crate::layers::{Candidate, Layers};
+use crate::{BrokerConfig, Effect, Key, Scope, Source, Values};
+
+/// One setting and its value. No key in the tables is sensitive.
+#[derive(Clone, Debug)]
+pub struct Described {
+    /// Has the name, type and documentation.
+    pub key: &'static Key,
+    pub value: Option<String>,
+    pub source: Source,
+    pub read_only: bool,
+    /// Everything that sets this key or would stand in for it, the winner first.
+    pub synonyms: Vec<Synonym>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Synonym {
+    pub name: &'static str,
+    pub value: String,
+    pub source: Source,
+}
+
+impl Described {
+    fn new(key: &'static Key, candidates: &[Candidate]) -> Self {
+        let synonym = |candidate: &Candidate| Synonym {
+            name: candidate.name,
+            value: candidate.value.to_owned(),
+            source: candidate.source,
+        };
+        Self {
+            key,
+            value: candidates.first().map(Candidate::scaled),
+            source: candidates.first().map_or(Source::Default, |winner| winner.source),
+            read_only: key.takes_effect == Effect::AtRestart,
+            synonyms: candidates.iter().map(synonym).collect(),
+        }
+    }
+}
+
+impl BrokerConfig {
+    /// Every setting of this broker.
+    pub fn describe(&self) -> Vec<Described> {
+        let describe = |key: &'static Key| {
+            let mut described = Described::new(key, &self.layers.for_broker(key));
+            if described.source == Source::Default {
+                described.value = self.resolved_text(key.name).or(described.value);
+            }
+            described
+        };
+        Self::KEYS.iter().map(describe).collect()
+    }
+
+    /// The dynamic settings for all brokers: what the broker resource with an empty name shows.
+    pub fn describe_cluster(&self) -> Vec<Described> {
+        let layers = Layers { cluster: self.layers.cluster.clone(), ..Layers::default() };
+        let keys = layers.cluster.keys().filter_map(|name| Scope::Broker.key(name));
+        keys.map(|key| Described::new(key, &layers.for_broker(key))).collect()
+    }
+
+    /// Every setting of a topic that has these overrides and this many replicas.
+    pub fn describe_topic(&self, overrides: &Values, replicas: usize) -> Vec<Described> {
+        let overrides = Scope::Topic.usable(overrides);
+        let describe = |key: &'static Key| {
+            let mut described = Described::new(key, &self.layers.for_topic(key, &overrides));
+            if key.name == "min.insync.replicas" && described.value.is_none() {
+                described.value = Some(self.topic(&overrides).min_insync(replicas).to_string());
+            }
+            described
+        };
+        Scope::Topic.keys().iter().map(describe).collect()
+    }
+
+    /// The value in force of a key whose default is worked out from other keys.
+    fn resolved_text(&self, name: &str) -> Option<String> {
+        fn list(items: &[impl ToString]) -> String {
+            items.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+        }
+        Some(match name {
+            "node.id" | "broker.id" => self.node_id.to_string(),
+            "process.roles" => self.roles.to_string(),
+            "listeners" => list(&self.listeners),
+            "advertised.listeners" => list(&self.advertised_listeners),
+            "inter.broker.listener.name" => self.inter_broker_listener_name.clone(),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! Why keys have no effect, and Kafka's keys that Klamm recognises without reading their values.
+
+use crate::key::Effect::{self, Never};
+
+pub(crate) const ALWAYS_SYNCED: Effect =
+    Never("every write is synced before it is acknowledged, so any flush interval is met");
+pub(crate) const NO_COMPACTION: Effect =
+    Never("Klamm does not compact yet, so a topic that is only compacted keeps every record");
+pub(crate) const NO_RECOMPRESSION: Effect = Never("batches are stored as producers compress them");
+pub(crate) const NO_REMOTE_STORAGE: Effect = Never("Klamm has no remote storage");
+pub(crate) const NO_TRANSACTIONS: Effect = Never("Klamm has no transactions yet");
+pub(crate) const NO_THROTTLING: Effect = Never("Klamm does not throttle replication yet");
+pub(crate) const NO_PURGATORY: Effect = Never("a waiting request leaves nothing behind to purge");
+pub(crate) const NO_JITTER: Effect =
+    Never("rolling a segment syncs nothing, so rolls need no spreading out");
+pub(crate) const NO_DELETE_DELAY: Effect =
+    Never("a deleted segment stays readable for the reads that already have it open");
+pub(crate) const NO_PREALLOCATION: Effect = Never("segments grow in large writes");
+pub(crate) const STREAMED: Effect =
+    Never("a leader streams to each follower over one connection, so followers do not poll");
+pub(crate) const JOURNALLED: Effect =
+    Never("positions are recorded in the journal, along with the data");
+const OWN_QUORUM: Effect = Never("the quorum's timing and storage are fixed");
+const PLAINTEXT_ONLY: Effect = Never("every listener is PLAINTEXT");
+const CLASSIC_ONLY: Effect = Never("Klamm serves only classic consumer groups");
+const NO_QUOTAS: Effect = Never("Klamm has no quotas yet");
+const NO_JVM_METRICS: Effect = Never("metrics are served for Prometheus, at klamm.http.address");
+
+/// Starts of key names, for keys outside the table. Some hold passwords, so their values are
+/// dropped unread.
+pub(crate) const FAMILIES: &[(&[&str], Effect)] = &[
+    (
+        &["ssl.", "sasl.", "listener.name.", "security.providers", "principal.builder.class"],
+        PLAINTEXT_ONLY,
+    ),
+    (
+        &["delegation.token.", "connections.max.reauth.ms", "connection.failed.authentication."],
+        PLAINTEXT_ONLY,
+    ),
+    (&["super.users", "allow.everyone.if.no.acl.found"], Never("Klamm has no authorizer yet")),
+    (&["transaction.", "transactional.id.", "add.partitions.to.txn."], NO_TRANSACTIONS),
+    (&["group.consumer.", "group.share.", "group.streams.", "group.coordinator."], CLASSIC_ONLY),
+    (&["share.", "errors.deadletterqueue."], CLASSIC_ONLY),
+    (&["log.cleaner.io.", "log.cleaner.dedupe."], NO_COMPACTION),
+    (&["remote.", "rsm.config.", "rlmm.config.", "follower.fetch.last.tiered."], NO_REMOTE_STORAGE),
+    (&["metadata.log.", "metadata.max.", "controller.socket.timeout.ms"], OWN_QUORUM),
+    (
+        &[
+            "controller.quorum.append.",
+            "controller.quorum.auto.join.",
+            "controller.quorum.election.",
+            "controller.quorum.fetch.",
+            "controller.quorum.request.",
+            "controller.quorum.retry.",
+        ],
+        OWN_QUORUM,
+    ),
+    (&["quota.", "controller.quota.", "client.quota.", "max.connection.creation.rate"], NO_QUOTAS),
+    (&["replication.quota.", "alter.log.dirs.replication.quota."], NO_THROTTLING),
+    (&["metric.", "metrics.", "kafka.metrics.", "telemetry."], NO_JVM_METRICS),
+    (&["replica.fetch.min.bytes", "replica.fetch.backoff.ms", "replica.fetch.response."], STREAMED),
+    (&["log.flush.offset.checkpoint.", "log.flush.start.offset.checkpoint."], JOURNALLED),
+    (&["delete.records.purgatory."], NO_PURGATORY),
+    (
+        &["inter.broker.protocol.version", "log.message.format.version"],
+        Never("Klamm has one record format, and its nodes agree on a protocol by themselves"),
+    ),
+];
+
+/// Why a key outside the table has no effect, if it is one of Kafka's.
+pub(crate) fn reason_for(name: &str) -> Option<&'static str> {
+    FAMILIES.iter().find_map(|(starts, effect)| match effect {
+        Never(reason) if starts.iter().any(|start| name.starts_with(start)) => Some(*reason),
+        _ => None,
+    })
+}
