@@ -1,0 +1,138 @@
+//! The Markdown report: medians, their spread, and Klamm's ratio to Kafka.
+
+use std::fmt;
+
+use super::Options;
+use super::measure::Run;
+use super::workloads::Workload;
+use crate::clients::kafka;
+
+/// A side that was not measured has no runs.
+pub struct Comparison {
+    pub workload: &'static Workload,
+    pub klamm: Vec<Run>,
+    pub kafka: Vec<Run>,
+}
+
+/// `None` where the figure means nothing for the workload.
+type Measure = fn(&Run, &Workload) -> Option<f64>;
+
+const MEASURES: &[(&str, Measure)] = &[
+    ("Broker CPU, µs/record", |run, _| {
+        Some(run.broker_cpu_seconds * 1e6 / run.load.records as f64)
+    }),
+    ("Records/s", |run, _| Some(run.load.records as f64 / run.load.seconds)),
+    ("p99 to acknowledgement, ms", |run, workload| net(run.load.acknowledge_p99_ms, workload)),
+    ("p99 to consumer, ms", |run, workload| net(run.load.consume_p99_ms, workload)),
+    ("Memory per broker, MiB", |run, _| Some(run.resident_bytes as f64 / f64::from(1 << 20))),
+    ("Generator CPU, cores", |run, _| Some(run.generator_cpu_seconds / run.load.seconds)),
+];
+
+fn net(latency_ms: Option<f64>, workload: &Workload) -> Option<f64> {
+    Some((latency_ms? - f64::from(workload.linger_ms)).max(0.0))
+}
+
+pub fn preamble(options: &Options) -> String {
+    let Options { runs, seconds, warm_up, .. } = options;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let jdk = kafka::newest_jdk().and_then(|home| kafka::jdk_version(&home));
+    let jdk = jdk.map_or("the default JDK".to_owned(), |version| format!("JDK {version}"));
+    format!(
+        "Medians of {runs} runs of {seconds} s, with the lowest and the highest, on {cores} cores \
+         that the load generator shares.\nKafka runs on {jdk} and is warmed for {warm_up} s. \
+         Latencies are net of the producers' linger.\n"
+    )
+}
+
+pub fn table(comparisons: &[Comparison]) -> String {
+    let mut text = "| Workload | Measure | Kafka | Klamm | Klamm ÷ Kafka |\n".to_owned();
+    text += "|---|---|--:|--:|--:|\n";
+    for Comparison { workload, klamm, kafka } in comparisons {
+        for (name, measure) in MEASURES {
+            let spread =
+                |runs: &[Run]| Spread::of(runs.iter().filter_map(|run| measure(run, workload)));
+            let (kafka, klamm) = (spread(kafka), spread(klamm));
+            if kafka.or(klamm).is_some() {
+                let ratio = klamm.zip(kafka).map(|(klamm, kafka)| klamm.ratio_to(kafka));
+                let [kafka, klamm] = [kafka, klamm].map(|side| side.map(|side| side.to_string()));
+                let cells = [kafka, klamm, ratio].map(Option::unwrap_or_default).join(" | ");
+                text += &format!("| {} | {name} | {cells} |\n", workload.name);
+            }
+        }
+    }
+    text + &comparisons.iter().flat_map(caveats).collect::<String>()
+}
+
+/// Says where the generator, and not the brokers, may have set the pace.
+fn caveats(Comparison { workload, klamm, kafka }: &Comparison) -> impl Iterator<Item = String> {
+    [("Kafka", kafka), ("Klamm", klamm)].into_iter().filter_map(|(server, runs)| {
+        let excess = runs.iter().map(|run| run.generator_cpu_seconds - run.broker_cpu_seconds);
+        (workload.rate.is_none() && Spread::of(excess)?.median > 0.0).then(|| {
+            format!(
+                "\nIn {} the generator used more CPU than {server}, so it limits that throughput.\n",
+                workload.name
+            )
+        })
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Spread {
+    lowest: f64,
+    median: f64,
+    highest: f64,
+}
+
+impl Spread {
+    fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
+        let mut values: Vec<_> = values.collect();
+        values.sort_by(f64::total_cmp);
+        let (&lowest, &highest) = (values.first()?, values.last()?);
+        let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
+        Some(Self { lowest, median, highest })
+    }
+
+    fn ratio_to(self, other: Self) -> String {
+        let overlaps = self.lowest <= other.highest && other.lowest <= self.highest;
+        let doubt = if overlaps { " (within noise)" } else { "" };
+        format!("{:.2}{doubt}", self.median / other.median)
+    }
+}
+
+impl fmt::Display for Spread {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { lowest, median, highest } = self;
+        let decimals = [100.0, 10.0].iter().filter(|&limit| median < limit).count();
+        write!(formatter, "{median:.decimals$} ({lowest:.decimals$}–{highest:.decimals$})")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::measure::Load;
+    use super::super::workloads::WORKLOADS;
+    use super::*;
+
+    /// Runs of 10,000 records, from their broker CPU seconds and p99.
+    fn runs(figures: &[(f64, f64)]) -> Vec<Run> {
+        let run = |&(broker_cpu_seconds, p99_ms): &(f64, f64)| {
+            let acknowledge_p99_ms = Some(p99_ms);
+            let load =
+                Load { records: 10_000, seconds: 2.0, acknowledge_p99_ms, ..Load::default() };
+            Run { load, broker_cpu_seconds, ..Run::default() }
+        };
+        figures.iter().map(run).collect()
+    }
+
+    #[test]
+    fn ratios_are_of_medians_net_of_linger_and_flagged_when_runs_overlap() {
+        let text = table(&[Comparison {
+            workload: WORKLOADS.iter().find(|workload| workload.linger_ms == 5).unwrap(),
+            klamm: runs(&[(0.4, 7.0), (0.9, 12.0), (0.5, 6.0)]),
+            kafka: runs(&[(2.0, 9.0), (1.9, 13.0), (2.6, 20.0)]),
+        }]);
+        assert!(text.contains("| 200 (190–260) | 50.0 (40.0–90.0) | 0.25 |"), "{text}");
+        assert!(text.contains("| 8.00 (4.00–15.00) | 2.00 (1.00–7.00) | 0.25 (within noise) |"));
+        assert!(!text.contains("consumer"), "a figure that nobody measured has no row");
+    }
+}

@@ -1,0 +1,29 @@
+//! What processes use, as Linux reports it.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+// Fields of /proc/PID/stat, numbered as in proc(5).
+const USER_TICKS: usize = 14;
+const SYSTEM_TICKS: usize = 15;
+const RESIDENT_PAGES: usize = 24;
+
+/// User plus system time of all the processes' threads, past and present.
+pub fn cpu_seconds(pids: &[u32]) -> Result<f64> {
+    let ticks = |&pid| Ok(stat(pid, USER_TICKS)? + stat(pid, SYSTEM_TICKS)?);
+    let ticks = pids.iter().map(ticks).sum::<Result<u64>>()?;
+    Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+}
+
+pub fn largest_resident_bytes(pids: &[u32]) -> Result<u64> {
+    let larger = |most: u64, &pid| anyhow::Ok(most.max(stat(pid, RESIDENT_PAGES)?));
+    Ok(pids.iter().try_fold(0, larger)? * rustix::param::page_size() as u64)
+}
+
+fn stat(pid: u32, field: usize) -> Result<u64> {
+    let line = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    // The second field is the program's name, which may hold spaces.
+    let value = line.rsplit_once(") ").and_then(|(_, rest)| rest.split(' ').nth(field - 3));
+    Ok(value.with_context(|| format!("/proc/{pid}/stat is too short"))?.parse()?)
+}

@@ -1,0 +1,104 @@
+//! The real clients, behind one interface.
+
+pub mod franz;
+pub mod kafka;
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use anyhow::{Result, anyhow};
+
+use crate::process::{Run, tethered};
+use franz::Franz;
+
+/// A topic, and how to reach it.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// Bootstrap addresses, separated by commas.
+    pub brokers: String,
+    pub topic: String,
+}
+
+/// The one setting in which a producer departs from its defaults.
+#[derive(Clone, Copy, Debug)]
+pub enum Tweak {
+    Codec(&'static str),
+    Acks(&'static str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Client {
+    Java,
+    /// Through kcat.
+    Librdkafka,
+    FranzGo,
+}
+
+/// Java and librdkafka would start a new group at the end of the topic. franz-go starts here.
+const FROM_THE_START: &str = "auto.offset.reset=earliest";
+
+impl Client {
+    pub const ALL: [Self; 3] = [Self::Java, Self::Librdkafka, Self::FranzGo];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Java => "java",
+            Self::Librdkafka => "librdkafka",
+            Self::FranzGo => "franz_go",
+        }
+    }
+
+    /// Sends `values` with a key each, which spreads them over the partitions.
+    pub fn produce(self, target: &Target, values: &[String], tweak: Option<Tweak>) -> Result<()> {
+        let Target { brokers, topic } = target;
+        let setting = tweak.map(|tweak| match (self, tweak) {
+            (Self::FranzGo, Tweak::Codec(codec)) => format!("-codec={codec}"),
+            (Self::FranzGo, Tweak::Acks(acks)) => format!("-acks={acks}"),
+            (_, Tweak::Codec(codec)) => format!("compression.type={codec}"),
+            (_, Tweak::Acks(acks)) => format!("acks={acks}"),
+        });
+        let lines: String =
+            values.iter().enumerate().map(|(key, value)| format!("{key}:{value}\n")).collect();
+        match self {
+            Self::Java => kafka::java_client()?
+                .args(["produce", topic, &format!("bootstrap.servers={brokers}")])
+                .args(setting)
+                .feed(&lines),
+            Self::Librdkafka => tethered("kcat")
+                .args(["-P", "-b", brokers, "-t", topic, "-K", ":"])
+                .args(setting.map(|setting| format!("-X{setting}")))
+                .feed(&lines),
+            Self::FranzGo => Franz::local()?.command("produce", target).args(setting).feed(&lines),
+        }
+        .map(drop)
+    }
+
+    /// Joins `group`, reads `count` values, commits and leaves.
+    pub fn consume(self, target: &Target, group: &str, count: usize) -> Result<Vec<String>> {
+        let Target { brokers, topic } = target;
+        let count = &count.to_string();
+        let output = match self {
+            Self::Java => kafka::java_client()?
+                .args(["consume", topic, count, FROM_THE_START])
+                .args([format!("bootstrap.servers={brokers}"), format!("group.id={group}")])
+                .text(),
+            Self::Librdkafka => tethered("kcat")
+                .args(["-b", brokers, "-X", FROM_THE_START, "-c", count, "-G", group, topic])
+                .text(),
+            Self::FranzGo => Franz::local()?
+                .command("consume", target)
+                .args(["-group", group, "-count", count])
+                .text(),
+        };
+        Ok(output?.lines().map(str::to_owned).collect())
+    }
+}
+
+/// Builds a client program once, however many scenarios ask for it.
+fn built_once(
+    cell: &OnceLock<Result<PathBuf, String>>,
+    build: impl FnOnce() -> Result<PathBuf>,
+) -> Result<PathBuf> {
+    let built = cell.get_or_init(|| build().map_err(|error| format!("{error:#}")));
+    built.clone().map_err(|message| anyhow!(message))
+}

@@ -1,0 +1,180 @@
+//! Real broker processes on loopback: Klamm or Apache Kafka, from the same `server.properties`.
+
+mod disk;
+mod node;
+mod ports;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use klamm_client::{Client, NewTopic, Topic};
+use klamm_protocol::NodeId;
+use rustix::process::Signal;
+
+pub use disk::Disk;
+pub use node::{Node, Server};
+
+use crate::clients::Target;
+use crate::wait::{self, PATIENCE};
+
+/// What to run, and where its files go.
+#[derive(Clone)]
+pub struct Site {
+    pub server: Server,
+    pub directory: PathBuf,
+    /// Lines for the end of each `server.properties`.
+    pub settings: Vec<String>,
+}
+
+impl Site {
+    /// Makes the directory, or empties it of what a killed run left.
+    pub fn clear(&self) -> Result<()> {
+        if self.directory.exists() {
+            fs::remove_dir_all(&self.directory)?;
+        }
+        Ok(fs::create_dir_all(&self.directory)?)
+    }
+
+    /// The folder that holds a node's data directory. A [`Disk`] may be mounted there.
+    pub fn volume(&self, id: NodeId) -> PathBuf {
+        self.directory.join(format!("volume-{id}"))
+    }
+}
+
+/// Nodes that are each a broker and a controller. Dropping it kills them.
+pub struct Cluster {
+    /// A node's id is its position.
+    pub nodes: Vec<Node>,
+}
+
+impl Cluster {
+    /// Returns once every node serves.
+    pub fn start(site: &Site, size: NodeId) -> Result<Self> {
+        let nodes = (0..size).map(|id| Node::new(site, id)).collect::<Result<Vec<_>>>()?;
+        for node in &nodes {
+            node.configure(&nodes, &site.settings)?;
+        }
+        let mut cluster = Self { nodes };
+        cluster.revive()?;
+        Ok(cluster)
+    }
+
+    /// Starts the nodes that are down, and waits until every node serves and knows of all others.
+    pub fn revive(&mut self) -> Result<()> {
+        self.nodes.iter_mut().try_for_each(Node::start)?;
+        for address in self.addresses() {
+            self.wait_until(&format!("{address} lists every broker"), |cluster| {
+                let brokers = block_on(Client::new(&address).metadata())?.brokers;
+                ensure!(brokers.len() == cluster.nodes.len(), "it lists {brokers:?}");
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// SIGKILL for all at once, so that none sees another go.
+    pub fn kill(&mut self) -> Result<()> {
+        self.end(Signal::KILL)
+    }
+
+    /// SIGTERM for all at once. Each must exit with 0.
+    pub fn stop(&mut self) -> Result<()> {
+        self.end(Signal::TERM)
+    }
+
+    fn end(&mut self, signal: Signal) -> Result<()> {
+        self.nodes.iter_mut().try_for_each(|node| node.begin_ending(signal))?;
+        self.nodes.iter_mut().try_for_each(|node| node.await_end(signal))
+    }
+
+    /// As [`wait::until`], but gives up at once when a node has died.
+    pub fn wait_until<T>(
+        &mut self,
+        what: &str,
+        mut probe: impl FnMut(&Self) -> Result<T>,
+    ) -> Result<T> {
+        wait::until(what, PATIENCE, || match self.ensure_none_died() {
+            Ok(()) => probe(self).map(Ok),
+            Err(death) => Ok(Err(death)),
+        })?
+    }
+
+    pub fn ensure_none_died(&mut self) -> Result<()> {
+        self.nodes.iter_mut().try_for_each(Node::ensure_alive_unless_ended)
+    }
+
+    pub fn bootstrap(&self) -> String {
+        self.addresses().join(",")
+    }
+
+    fn addresses(&self) -> Vec<String> {
+        self.nodes.iter().map(|node| node.client_address.to_string()).collect()
+    }
+
+    pub fn target(&self, topic: &str) -> Target {
+        Target { brokers: self.bootstrap(), topic: topic.to_owned() }
+    }
+
+    /// Creates a topic with a replica on every node, of which a majority must be in sync.
+    pub fn create_topic(
+        &mut self,
+        name: &str,
+        partitions: i32,
+        configs: &[(&str, &str)],
+    ) -> Result<Target> {
+        let majority = (self.nodes.len() / 2 + 1).to_string();
+        let configs = configs.iter().copied().chain([("min.insync.replicas", &*majority)]);
+        let topic = NewTopic {
+            name: name.to_owned(),
+            partitions: Some(partitions),
+            replicas: Some(self.nodes.len().try_into()?),
+            configs: BTreeMap::from_iter(configs.map(|(key, value)| (key.into(), value.into()))),
+        };
+        block_on(Client::new(&self.bootstrap()).create_topic(&topic))?;
+        self.await_whole(name)?;
+        Ok(self.target(name))
+    }
+
+    pub fn topic(&self, name: &str) -> Result<Topic> {
+        topic_at(&self.bootstrap(), name)
+    }
+
+    /// Waits until every node sees a leader and a whole ISR for each of the topic's partitions.
+    pub fn await_whole(&mut self, topic: &str) -> Result<()> {
+        self.wait_until(&format!("every replica of {topic} is in sync"), |cluster| {
+            cluster.addresses().iter().try_for_each(|address| ensure_whole(address, topic))
+        })
+    }
+}
+
+/// Fails unless each of the topic's partitions has a leader and all its replicas in sync.
+pub fn ensure_whole(brokers: &str, topic: &str) -> Result<()> {
+    for partition in topic_at(brokers, topic)?.partitions {
+        let is_whole =
+            partition.leader.is_some() && partition.isr.len() == partition.replicas.len();
+        ensure!(is_whole, "{topic} has {partition:?}");
+    }
+    Ok(())
+}
+
+fn topic_at(brokers: &str, name: &str) -> Result<Topic> {
+    let topic = block_on(Client::new(brokers).topic(name))?;
+    topic.with_context(|| format!("{brokers} knows no topic {name}"))
+}
+
+/// Runs calls of the admin client, which is async, from a scenario, which is not.
+pub fn block_on<T, E: Into<anyhow::Error>>(calls: impl Future<Output = Result<T, E>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(calls).map_err(Into::into)
+}
+
+/// The files in `folder` that have `extension`, in order of name.
+pub fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let entries = folder.read_dir().with_context(|| format!("cannot list {}", folder.display()))?;
+    let mut files = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_some_and(|found| found == extension));
+    files.sort();
+    Ok(files)
+}

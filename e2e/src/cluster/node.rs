@@ -1,0 +1,163 @@
+//! One broker process and its files.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use klamm_protocol::NodeId;
+use rustix::process::Signal;
+
+use super::{Site, files_in, ports};
+use crate::clients::kafka;
+use crate::process::{Process, tethered};
+use crate::wait::PATIENCE;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Server {
+    /// The `klamm-broker` at this absolute path.
+    Klamm(PathBuf),
+    Kafka,
+}
+
+impl Server {
+    pub fn klamm(binary: &Path) -> Result<Self> {
+        let found = binary.canonicalize();
+        Ok(Self::Klamm(found.with_context(|| format!("no broker at {}", binary.display()))?))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Klamm(_) => "Klamm",
+            Self::Kafka => "Kafka",
+        }
+    }
+
+    pub fn command(&self) -> Command {
+        match self {
+            Self::Klamm(binary) => tethered(binary),
+            Self::Kafka => kafka::tool("server"),
+        }
+    }
+
+    /// Runs `command` with all its output appended to `log`.
+    pub fn spawn(command: &mut Command, log: &Path) -> Result<Process> {
+        let log = File::options().create(true).append(true).open(log)?;
+        Process::spawn(command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log))
+    }
+}
+
+pub struct Node {
+    pub id: NodeId,
+    pub client_address: SocketAddr,
+    controller_address: SocketAddr,
+    http_address: SocketAddr,
+    server: Server,
+    properties: PathBuf,
+    log: PathBuf,
+    data: PathBuf,
+    process: Option<Process>,
+}
+
+impl Node {
+    pub(super) fn new(site: &Site, id: NodeId) -> Result<Self> {
+        fs::create_dir_all(site.volume(id))?;
+        Ok(Self {
+            id,
+            client_address: ports::free_address()?,
+            controller_address: ports::free_address()?,
+            http_address: ports::free_address()?,
+            server: site.server.clone(),
+            properties: site.directory.join(format!("node-{id}.properties")),
+            log: site.directory.join(format!("node-{id}.log")),
+            data: site.volume(id).join("data"),
+            process: None,
+        })
+    }
+
+    /// Writes the file that both servers read. Kafka ignores the key that is Klamm's.
+    pub(super) fn configure(&self, voters: &[Self], settings: &[String]) -> Result<()> {
+        let Self { id, client_address, controller_address, http_address, .. } = self;
+        let size = voters.len();
+        let voters = voters.iter().map(|node| format!("{}@{}", node.id, node.controller_address));
+        let voters = voters.collect::<Vec<_>>().join(",");
+        let (data, settings) = (self.data.display(), settings.join("\n"));
+        let text = format!(
+            "process.roles=broker,controller\n\
+             node.id={id}\n\
+             controller.quorum.voters={voters}\n\
+             controller.listener.names=CONTROLLER\n\
+             listeners=PLAINTEXT://{client_address},CONTROLLER://{controller_address}\n\
+             advertised.listeners=PLAINTEXT://{client_address}\n\
+             log.dirs={data}\n\
+             offsets.topic.replication.factor={size}\n\
+             klamm.http.address={http_address}\n\
+             {settings}\n"
+        );
+        Ok(fs::write(&self.properties, text)?)
+    }
+
+    /// Does nothing if the node is up, and does not wait for it to serve.
+    pub fn start(&mut self) -> Result<()> {
+        if self.process.is_none() {
+            let process = Server::spawn(self.server.command().arg(&self.properties), &self.log)?;
+            self.process = Some(process);
+        }
+        Ok(())
+    }
+
+    pub fn end(&mut self, signal: Signal) -> Result<()> {
+        self.begin_ending(signal)?;
+        self.await_end(signal)
+    }
+
+    pub(super) fn begin_ending(&mut self, signal: Signal) -> Result<()> {
+        // Kafka's last node waits minutes for a quorum to approve its shutdown. It has nothing to
+        // save either, since it keeps no records in its own memory.
+        let signal = if self.server == Server::Kafka { Signal::KILL } else { signal };
+        self.process.as_mut().map_or(Ok(()), |process| process.signal(signal))
+    }
+
+    pub(super) fn await_end(&mut self, signal: Signal) -> Result<()> {
+        let Some(mut process) = self.process.take() else { return Ok(()) };
+        let status = process.wait(PATIENCE)?;
+        let was_killed = signal == Signal::KILL || self.server == Server::Kafka;
+        ensure!(was_killed || status.success(), "node {} stopped with {status}", self.id);
+        Ok(())
+    }
+
+    pub(super) fn ensure_alive_unless_ended(&mut self) -> Result<()> {
+        self.process.as_mut().map_or(Ok(()), Process::ensure_running)
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.process.as_ref().map(|process| process.child.id())
+    }
+
+    /// All that the node's processes have printed.
+    pub fn log(&self) -> Result<String> {
+        Ok(fs::read_to_string(&self.log)?)
+    }
+
+    /// The segment files of these partitions, each one's oldest first.
+    pub fn segments(&self, topic: &str, partitions: Range<i32>) -> Result<Vec<PathBuf>> {
+        let files = |index| files_in(&self.data.join(format!("{topic}-{index}")), "log");
+        Ok(partitions.map(files).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// The status and body of a page on Klamm's HTTP address.
+    pub fn http_get(&self, path: &str) -> Result<(u16, String)> {
+        let mut stream = TcpStream::connect(self.http_address)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        let host = self.http_address;
+        let request = format!("GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n");
+        stream.write_all(request.as_bytes())?;
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply)?;
+        let (head, body) = reply.split_once("\r\n\r\n").context("the reply is not HTTP")?;
+        Ok((head.split(' ').nth(1).context("the reply has no status")?.parse()?, body.to_owned()))
+    }
+}
