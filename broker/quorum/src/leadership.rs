@@ -1,0 +1,194 @@
+//! Who leads, as the user sees it: turns openraft's metrics into `Status`, and writes proposals.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use openraft::async_runtime::WatchReceiver;
+use openraft::errors::ClientWriteError;
+use openraft::impls::ProgressResponder;
+use openraft::metrics::SerdeInstant;
+use openraft::{Instant, ServerState, TokioInstant};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{sleep, timeout};
+
+use crate::ProposeError;
+use crate::member::Member;
+use crate::raft::{LeaderId, Metrics, Opaque, SILENCE_LIMIT};
+
+/// A majority that answers heartbeats but commits nothing for this long has hung disks.
+pub const COMMIT_DEADLINE: Duration = Duration::from_secs(10);
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(10);
+
+pub const NO_LEADER_YET: &str = "waiting for the quorum to elect a leader";
+
+pub struct Proposal {
+    pub term: u64,
+    pub entry: Bytes,
+    pub outcome: oneshot::Sender<Result<u64, ProposeError>>,
+}
+
+/// Keeps the status current, and `mandate` set while this node leads a majority, until Raft stops.
+pub async fn observe(member: &Member, mandate: &watch::Sender<Option<LeaderId>>) {
+    let mut changes = member.raft.metrics();
+    let mut caught_up_with = None;
+    loop {
+        let metrics = changes.borrow_and_update().clone();
+        if let Err(fatal) = &metrics.running_state {
+            return member.fail(fatal);
+        }
+        let lifetime = leader_lifetime(&metrics);
+        let leader = lifetime.map(|_| *metrics.vote.leader_id());
+        let mine = leader.filter(|leader| leader.node_id == member.me);
+        mandate.send_if_modified(|held| std::mem::replace(held, mine) != mine);
+
+        // Remembered, or every new entry would make this node fall behind for a moment.
+        let applied = metrics.last_applied;
+        if applied.map(|last| last.leader_id) == leader && applied >= metrics.cluster_committed {
+            caught_up_with = leader;
+        }
+        let voters = || metrics.membership_config.voter_ids();
+        let caught_up =
+            leader.is_some() && caught_up_with == leader && voters().any(|id| id == member.me);
+        let mut voters: Vec<_> = voters().map(|voter| voter.node_id).collect();
+        voters.dedup();
+        // A lone voter has nobody to send heartbeats to, so it need not wake up.
+        member.raft.runtime_config().tick(voters.len() != 1);
+
+        let leader = leader.map(|leader| leader.node_id.node_id);
+        member.status.send_if_modified(|status| {
+            let same = (status.leader, status.caught_up) == (leader, caught_up);
+            if status.failure.is_some() || (same && status.voters == voters) {
+                return false;
+            }
+            if status.leader != leader {
+                tracing::info!(?leader, "the quorum's leader changed");
+            }
+            (status.leader, status.caught_up, status.voters) = (leader, caught_up, voters);
+            status.leading = status.leading.filter(|_| mine.is_some());
+            let blocker = status.blocker.take();
+            status.blocker = (!caught_up).then(|| blocker.unwrap_or_else(|| NO_LEADER_YET.into()));
+            true
+        });
+
+        let woken = timeout(lifetime.unwrap_or(Duration::MAX), changes.changed()).await;
+        if let Ok(Err(_)) = woken {
+            return member.fail("Raft ended unexpectedly");
+        }
+    }
+}
+
+/// How much longer the leader counts as live if nothing more is heard. `None` if none does.
+fn leader_lifetime(metrics: &Metrics) -> Option<Duration> {
+    if metrics.state != ServerState::Leader {
+        return metrics.current_leader.and(time_left(metrics.last_leader_contact));
+    }
+    if metrics.membership_config.voter_ids().all(|voter| voter == metrics.id) {
+        return Some(Duration::MAX);
+    }
+    time_left(metrics.last_quorum_acked)
+}
+
+fn time_left(heard: Option<SerdeInstant<TokioInstant>>) -> Option<Duration> {
+    SILENCE_LIMIT.checked_sub(heard?.into_inner().elapsed()).filter(|left| !left.is_zero())
+}
+
+/// Serves one term after another. Proposals are written one at a time and only from here, so none
+/// can slip in after a failed one, or after the blank entry that opens the next term.
+pub async fn lead(
+    member: &Member,
+    mut mandate: watch::Receiver<Option<LeaderId>>,
+    mut proposals: mpsc::Receiver<Proposal>,
+) {
+    loop {
+        let held = *mandate.borrow_and_update();
+        let mut in_flight = None;
+        let serving = async {
+            match held {
+                Some(leader) => serve_term(member, leader, &mut proposals, &mut in_flight).await,
+                None => {
+                    next_proposal(&mut proposals, None).await;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = mandate.changed() => {}
+            () = serving => {}
+        }
+        member.status.send_if_modified(|status| status.leading.take().is_some());
+        // Only now, so that a proposer that hears of the failure finds the term over.
+        drop(in_flight);
+    }
+}
+
+async fn serve_term(
+    member: &Member,
+    leader: LeaderId,
+    proposals: &mut mpsc::Receiver<Proposal>,
+    in_flight: &mut Option<Proposal>,
+) {
+    let term = match timeout(COMMIT_DEADLINE, member.raft.write_blank()).await {
+        Ok(Ok(opening)) if opening.log_id.leader_id == leader => opening.log_id.index,
+        _ => return sleep(RETRY_INTERVAL).await,
+    };
+    member.status.send_modify(|status| status.leading = Some(term));
+    loop {
+        let proposal = in_flight.insert(next_proposal(proposals, Some(term)).await);
+        let written = timeout(COMMIT_DEADLINE, write(member, leader, &proposal.entry)).await;
+        let Ok(Some(index)) = written else { return };
+        if let Some(proposal) = in_flight.take() {
+            proposal.outcome.send(Ok(index)).ok();
+        }
+    }
+}
+
+/// Waits for a proposal made in `term`, refusing all others.
+async fn next_proposal(proposals: &mut mpsc::Receiver<Proposal>, term: Option<u64>) -> Proposal {
+    while let Some(proposal) = proposals.recv().await {
+        if Some(proposal.term) == term {
+            return proposal;
+        }
+        proposal.outcome.send(Err(ProposeError::NotLeading)).ok();
+    }
+    std::future::pending().await
+}
+
+async fn write(member: &Member, leader: LeaderId, entry: &Bytes) -> Option<u64> {
+    loop {
+        let (responder, applied) = ProgressResponder::complete_only();
+        let request = member.raft.write(Opaque(entry.clone()));
+        request.with_leader(leader).responder(responder).await.ok()?;
+        match applied.await.ok()? {
+            Ok(response) => return Some(response.log_id.index),
+            // Nothing was written. Openraft's lease is shorter than our patience, so that a brief
+            // stall does not end the term.
+            Err(ClientWriteError::ForwardToLeader(_)) => sleep(RETRY_INTERVAL).await,
+            Err(_) => return None,
+        }
+    }
+}
+
+/// Passes the lead to the live voter with the longest log, and waits briefly for it to take over.
+pub async fn hand_over(member: &Member) {
+    member.raft.runtime_config().elect(false);
+    let metrics = member.metrics();
+    let (Some(matched), Some(heard)) = (&metrics.replication, &metrics.heartbeat) else { return };
+    let heard_from = |voter: &_| heard.get(voter).copied().flatten();
+    let successor = (metrics.membership_config.voter_ids())
+        .filter(|voter| *voter != member.me && time_left(heard_from(voter)).is_some())
+        .max_by_key(|voter| (matched.get(voter), heard_from(voter).map(SerdeInstant::into_inner)));
+    let Some(successor) = successor else { return };
+
+    let transfer = async {
+        member.raft.trigger().transfer_leader(successor).await.ok()?;
+        // This node's vote and acknowledgement may be needed, so it stays until the successor leads.
+        let succeeded = |now: &Metrics| {
+            now.last_applied.is_some_and(|last| last.leader_id.node_id != member.me)
+        };
+        member.raft.wait(None).metrics(succeeded, "a successor leads").await.ok()
+    };
+    if !matches!(timeout(SILENCE_LIMIT, transfer).await, Ok(Some(_))) {
+        tracing::info!(%successor, "the successor did not take over; the others will elect one");
+    }
+}
