@@ -21,9 +21,6 @@ pub struct Child {
 impl Child {
     /// `manifest` is the object without its type and metadata.
     pub fn new(layout: Layout, kind: Kind, name: String, mut manifest: Value) -> Self {
-        let resource = kind.resource();
-        manifest["apiVersion"] = resource.api_version.into();
-        manifest["kind"] = resource.kind.into();
         manifest["metadata"] = json!({
             "name": name,
             "labels": layout.labels(),
@@ -33,11 +30,22 @@ impl Child {
         Self { kind, name, manifest }
     }
 
+    /// Whether this manifest was the last one applied. The object may differ all the same, and for
+    /// good if an admission webhook rewrites it.
+    pub fn is_applied(&self, observed: &Observed) -> bool {
+        let found = observed.child(self.kind, &self.name);
+        found.and_then(|found| annotation(&found.metadata, APPLIED))
+            == self.manifest["metadata"]["annotations"][APPLIED].as_str()
+    }
+
     /// Nothing if the object is as it should be.
     pub fn step(&self, observed: &Observed) -> Option<Step> {
         let mut manifest = self.manifest.clone();
+        // Left out of the comparison, because the items of a list do not repeat their type.
+        manifest["apiVersion"] = self.kind.resource().api_version.into();
+        manifest["kind"] = self.kind.resource().kind.into();
         let action = match observed.child(self.kind, &self.name) {
-            Some(found) if holds(&json!(found), &manifest) => return None,
+            Some(found) if holds(&json!(found), &self.manifest) => return None,
             Some(found) => {
                 manifest["metadata"]["uid"] = found.metadata.uid.clone().into();
                 Action::Apply { manifest, force: true }

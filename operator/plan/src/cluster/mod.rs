@@ -83,7 +83,7 @@ fn decide(
         launch.extend([config, stateful_set].into_iter().filter_map(|one| one.step(observed)));
     }
     // A pod deleted before its StatefulSet has caught up would return with the old template.
-    if !launch.is_empty() || !workloads.iter().all(|one| has_caught_up(one, observed)) {
+    if !record.is_applied(observed) || !workloads.iter().all(|one| has_caught_up(one, observed)) {
         chains.push(launch);
         return Err(Verdict::reconciling("Applying", "applying the spec"));
     }
@@ -92,9 +92,9 @@ fn decide(
         .flat_map(|(pool, workload)| pool.ids().map(|id| (id, workload.revision.clone())))
         .collect();
     let health = health::judge(layout, observed, now);
-    Ok(match roll::next(layout, observed, &revisions) {
+    let verdict = match roll::next(layout, observed, &revisions) {
         Roll::Restart(step, verdict) => {
-            chains.push(vec![step]);
+            launch.push(step);
             verdict
         }
         Roll::Wait(verdict) if health.state == State::Ready => verdict,
@@ -105,7 +105,9 @@ fn decide(
             }
             health
         }
-    })
+    };
+    chains.push(launch);
+    Ok(verdict)
 }
 
 fn settings(layout: Layout, observed: &Observed) -> Result<BrokerSettings, Verdict> {
@@ -127,10 +129,11 @@ fn separately<'a>(children: impl IntoIterator<Item = &'a Child>, observed: &Obse
     children.into_iter().filter_map(|child| Some(vec![child.step(observed)?])).collect()
 }
 
-fn has_caught_up(workload: &Workload, observed: &Observed) -> bool {
-    observed.child(Kind::StatefulSet, &workload.stateful_set.name).is_some_and(|set| {
+fn has_caught_up(Workload { config, stateful_set, .. }: &Workload, observed: &Observed) -> bool {
+    let is_seen = observed.child(Kind::StatefulSet, &stateful_set.name).is_some_and(|set| {
         set.data["status"]["observedGeneration"].as_i64() >= set.metadata.generation
-    })
+    });
+    is_seen && config.is_applied(observed) && stateful_set.is_applied(observed)
 }
 
 fn old_configs(observed: &Observed, record: &Child, workloads: &[Workload]) -> Chains {

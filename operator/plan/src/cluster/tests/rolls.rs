@@ -146,3 +146,14 @@ fn an_unschedulable_pod_stalls_the_cluster_in_the_end() {
     world.now += SignedDuration::from_mins(6);
     assert_eq!(world.plan().verdict.state, State::Stalled);
 }
+
+#[test]
+fn a_webhook_that_rewrites_the_template_does_not_hold_up_a_roll() {
+    let mut world = changed_image();
+    world.settle();
+    world.run_pods();
+    let template = &mut world.get(Kind::StatefulSet, "demo-broker")["spec"]["template"];
+    template["spec"]["containers"][0]["image"] = json!("mirror/broker:2");
+    let steps: Vec<_> = world.plan().steps().map(ToString::to_string).collect();
+    assert_eq!(steps, ["update StatefulSet demo-broker", "delete Pod demo-broker-0"]);
+}

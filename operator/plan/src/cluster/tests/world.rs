@@ -6,6 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use klamm_api::{KafkaBrokerConfig, KafkaCluster, KafkaClusterStatus};
 use klamm_client::{Metadata, Partition, Topic};
 use klamm_config::BrokerConfig;
+use kube::api::DynamicObject;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -69,7 +70,8 @@ impl World {
 
     pub fn plan(&self) -> Plan<Step, KafkaClusterStatus> {
         let children = Kind::CHILDREN.into_iter().flat_map(|kind| {
-            self.all(kind).into_iter().map(move |(name, object)| ((kind, name), object))
+            let listed = self.all::<DynamicObject>(kind).into_iter();
+            listed.map(move |(name, one)| ((kind, name), DynamicObject { types: None, ..one }))
         });
         let observed = Observed {
             config: self.config.clone(),
