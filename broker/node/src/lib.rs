@@ -1,0 +1,17 @@
+//! A whole Klamm node as a library: its listeners, its requests, and the tasks that drive the pure
+//! crates.
+//!
+//! It reaches the machine only through `klamm_host` and starts no thread, so the server and the
+//! simulator run the same code. Read `run.rs` first, then `api/table.rs` and `replicas/mod.rs`.
+
+mod api;
+mod broker;
+mod connection;
+mod metrics;
+mod monitor;
+mod producer_ids;
+mod replicas;
+mod run;
+
+pub use monitor::Monitor;
+pub use run::{Error, run};

@@ -9,6 +9,8 @@ pub struct Record<'a> {
     pub timestamp: i64,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
+    /// Uncompressed, with its headers.
+    pub size_bytes: usize,
 }
 
 /// Calls `visit` with each record of one whole batch, decompressing it if need be, and checks that
@@ -41,6 +43,7 @@ fn read_record<'a>(header: &Header, body: &'a [u8]) -> Result<Record<'a>, Malfor
         offset: header.base_offset.wrapping_add(cursor.varint()?.into()),
         key: cursor.varint_bytes()?,
         value: cursor.varint_bytes()?,
+        size_bytes: body.len(),
     };
     let header_count = cursor.varint()?;
     if header_count < 0 {

@@ -8,6 +8,7 @@ use super::*;
 fn rules() -> Rules {
     Rules {
         max_bytes: 1 << 20,
+        max_decompressed_record_bytes: 1 << 20,
         allows_zstd: true,
         needs_keys: false,
         timestamps: 0..=1000,
@@ -109,6 +110,9 @@ fn each_broken_rule_has_its_code() {
     assert_eq!(refusal(sample(), Rules { needs_keys: true, ..rules() }), (InvalidRecord, Some(1)));
     let late = Rules { timestamps: 15..=99, ..rules() };
     assert_eq!(refusal(sample(), late), (InvalidTimestamp, Some(2)));
+    let small = Rules { max_decompressed_record_bytes: 11, ..rules() };
+    let gzip = in_every_codec(&sample()[HEADER_BYTES..]).remove(0);
+    assert_eq!(refusal(gzip, small), (InvalidRecord, Some(0)));
     let old_client = Rules { allows_zstd: false, ..rules() };
     assert_eq!(refusal(with_payload(4, b""), old_client), (UnsupportedCompressionType, None));
 }

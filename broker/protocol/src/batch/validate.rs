@@ -14,6 +14,7 @@ use crate::Failure;
 #[derive(Clone, Debug)]
 pub struct Rules {
     pub max_bytes: usize,
+    pub max_decompressed_record_bytes: usize,
     pub allows_zstd: bool,
     pub needs_keys: bool,
     /// The times that producers may give their records.
@@ -53,10 +54,13 @@ pub fn validate(batch: &mut [u8], rules: &Rules) -> Result<Header, Rejection> {
     check_crc(batch)?;
     check_header(&header, rules)?;
 
+    let is_compressed = header.codec()? != Codec::None;
+    let max_record_bytes =
+        if is_compressed { rules.max_decompressed_record_bytes } else { usize::MAX };
     let (mut index, mut newest, mut rejection) = (0, NO_TIMESTAMP, None);
     for_each_record(batch, |record| {
         if rejection.is_none()
-            && let Err(failure) = check_record(index, &record, rules)
+            && let Err(failure) = check_record(index, &record, max_record_bytes, rules)
         {
             rejection = Some(Rejection { failure, record_index: Some(index) });
         }
@@ -118,7 +122,17 @@ fn check_header(header: &Header, rules: &Rules) -> Result<(), Failure> {
 }
 
 #[inline]
-fn check_record(index: i32, record: &Record<'_>, rules: &Rules) -> Result<(), Failure> {
+fn check_record(
+    index: i32,
+    record: &Record<'_>,
+    max_bytes: usize,
+    rules: &Rules,
+) -> Result<(), Failure> {
+    if record.size_bytes > max_bytes {
+        return Err(invalid(
+            "a record is larger than max.decompressed.message.bytes; send smaller records, or raise that setting",
+        ));
+    }
     if record.offset != i64::from(index) {
         return Err(invalid("the records of a batch must have consecutive offsets"));
     }

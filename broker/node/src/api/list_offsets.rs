@@ -1,0 +1,102 @@
+//! ListOffsets: the first or last offset of a partition, or the one for a time.
+
+use klamm_metadata::Image;
+use klamm_protocol::messages::list_offsets_request::ListOffsetsPartition;
+use klamm_protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use klamm_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use klamm_protocol::{ResponseError, TopicRef};
+use klamm_storage::Stamped;
+use rustc_hash::FxHashMap;
+
+use super::Call;
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
+const EARLIEST_PENDING_UPLOAD: i64 = -6;
+
+pub async fn handle(call: &Call, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let mut mentions = FxHashMap::<_, usize>::default();
+    for topic in &request.topics {
+        for wanted in &topic.partitions {
+            *mentions.entry((&topic.name, wanted.partition_index)).or_default() += 1;
+        }
+    }
+    let image = call.broker.cluster.image();
+    let mut topics = Vec::new();
+    for topic in &request.topics {
+        let named = TopicRef::Name(topic.name.0.clone());
+        let mut partitions = Vec::new();
+        for wanted in &topic.partitions {
+            let found = match mentions[&(&topic.name, wanted.partition_index)] {
+                1 => look_up(call, &image, &named, wanted).await,
+                _ => Err(ResponseError::InvalidRequest),
+            };
+            partitions
+                .push(reply(call.version, found).with_partition_index(wanted.partition_index));
+        }
+        let response = ListOffsetsTopicResponse::default().with_name(topic.name.clone());
+        topics.push(response.with_partitions(partitions));
+    }
+    ListOffsetsResponse::default().with_topics(topics)
+}
+
+async fn look_up(
+    call: &Call,
+    image: &Image,
+    topic: &TopicRef,
+    wanted: &ListOffsetsPartition,
+) -> Result<Option<Stamped>, ResponseError> {
+    if call.version < first_version_with(wanted.timestamp) {
+        return Err(ResponseError::UnsupportedVersion);
+    }
+    let partition = call.broker.replicas.find(image, topic, wanted.partition_index)?;
+    let standing = partition.standing(wanted.current_leader_epoch)?;
+    let (log, offsets) = (partition.log(), standing.offsets);
+    let found = match wanted.timestamp {
+        EARLIEST | EARLIEST_LOCAL => {
+            return Ok(Some((offsets.start, -1, log.epoch_at(offsets.start).unwrap_or(-1))));
+        }
+        LATEST_TIERED | EARLIEST_PENDING_UPLOAD => return Ok(None),
+        // A new leader's high watermark may be behind one that clients have already seen.
+        LATEST | MAX_TIMESTAMP if !standing.is_current => Ok(None),
+        LATEST => Ok(Some((offsets.high_watermark, -1, standing.leader_epoch))),
+        MAX_TIMESTAMP => log.find_max_timestamp(offsets.high_watermark).await,
+        timestamp => log.find_timestamp(timestamp, offsets.high_watermark).await,
+    };
+    match found.map_err(|error| partition.unreadable(&error))? {
+        None if !standing.is_current && call.version < 5 => Err(ResponseError::LeaderNotAvailable),
+        None if !standing.is_current => Err(ResponseError::OffsetNotAvailable),
+        found => Ok(found),
+    }
+}
+
+fn first_version_with(timestamp: i64) -> i16 {
+    match timestamp {
+        EARLIEST.. => 1,
+        MAX_TIMESTAMP => 7,
+        EARLIEST_LOCAL => 8,
+        LATEST_TIERED => 9,
+        EARLIEST_PENDING_UPLOAD => 11,
+        _ => i16::MAX,
+    }
+}
+
+fn reply(
+    version: i16,
+    found: Result<Option<Stamped>, ResponseError>,
+) -> ListOffsetsPartitionResponse {
+    let response = ListOffsetsPartitionResponse::default();
+    match found {
+        Ok(Some((offset, timestamp, epoch))) => response
+            .with_offset(offset)
+            .with_timestamp(timestamp)
+            .with_leader_epoch(if version >= 4 { epoch } else { -1 }),
+        Ok(None) => response,
+        Err(error) => response.with_error_code(error.code()),
+    }
+}

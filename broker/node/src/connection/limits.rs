@@ -1,0 +1,65 @@
+//! `max.connections` and `max.connections.per.ip`.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use klamm_config::BrokerConfig;
+use parking_lot::Mutex;
+
+use crate::metrics::Metrics;
+
+pub struct Limits {
+    open: Mutex<Open>,
+    metrics: Arc<Metrics>,
+}
+
+#[derive(Default)]
+struct Open {
+    total: usize,
+    by_address: BTreeMap<IpAddr, usize>,
+}
+
+/// Counts as one open connection until it is dropped.
+pub struct Place<'a> {
+    limits: &'a Limits,
+    address: IpAddr,
+}
+
+impl Limits {
+    pub fn new(metrics: Arc<Metrics>) -> Self {
+        Self { open: Mutex::default(), metrics }
+    }
+
+    pub fn take_place(&self, address: IpAddr, config: &BrokerConfig) -> Option<Place<'_>> {
+        let mut open = self.open.lock();
+        let from_address = open.by_address.get(&address).copied().unwrap_or(0);
+        if open.total >= config.max_connections || from_address >= config.max_connections_per_ip {
+            return None;
+        }
+        open.total += 1;
+        open.by_address.insert(address, from_address + 1);
+        self.metrics.connections.inc();
+        Some(Place { limits: self, address })
+    }
+
+    pub fn refuse(&self, remote: SocketAddr) {
+        self.metrics.refused_connections.inc();
+        tracing::warn!(
+            %remote,
+            "closing a connection that is over max.connections or max.connections.per.ip; \
+             close idle clients, or raise the limit"
+        );
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut open = self.limits.open.lock();
+        open.total -= 1;
+        if let Some(others) = open.by_address.remove(&self.address).filter(|&count| count > 1) {
+            open.by_address.insert(self.address, others - 1);
+        }
+        self.limits.metrics.connections.dec();
+    }
+}

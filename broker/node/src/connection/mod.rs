@@ -1,0 +1,160 @@
+//! Listeners, and what becomes of each connection: a client's requests, or a peer's link.
+
+mod client;
+mod limits;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use klamm_config::{BrokerConfig, Listener};
+use klamm_control::Controller;
+use klamm_host::{Connection, Host, Reader, SocketOptions, Writer};
+use klamm_peer::{Channel, Identity, UPGRADE_KEY};
+use klamm_protocol::frame::FrameReader;
+use klamm_storage::DataDirectory;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use self::limits::Limits;
+use crate::broker::Broker;
+use crate::{Error, Monitor};
+
+/// How long a connection waits for a broker that is starting, before it is sent elsewhere.
+const STARTING_PATIENCE: Duration = Duration::from_secs(2);
+/// Accepting fails when descriptors run out, and would otherwise spin.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+type Socket = Box<dyn klamm_host::Listener>;
+
+/// What a node offers on its listeners.
+pub struct Services {
+    pub config: Arc<BrokerConfig>,
+    pub controller: Option<Controller>,
+    directory: DataDirectory,
+    /// Set while the broker is serving.
+    broker: watch::Receiver<Option<Arc<Broker>>>,
+    limits: Limits,
+}
+
+pub fn socket_options(config: &BrokerConfig) -> SocketOptions {
+    SocketOptions {
+        send_buffer_bytes: config.socket_send_buffer_bytes.map(|bytes| bytes as u32),
+        receive_buffer_bytes: config.socket_receive_buffer_bytes.map(|bytes| bytes as u32),
+    }
+}
+
+pub async fn listen(host: &Host, config: &BrokerConfig) -> Result<Vec<(Listener, Socket)>, Error> {
+    let mut sockets = Vec::new();
+    for listener in config.listeners.iter().cloned() {
+        match host.net.listen(&listener.host, listener.port, socket_options(config)).await {
+            Ok(socket) => {
+                tracing::info!(%listener, "listening");
+                sockets.push((listener, socket));
+            }
+            Err(cause) => return Err(Error::Listen { listener, cause }),
+        }
+    }
+    Ok(sockets)
+}
+
+/// Dropping this closes every connection that it accepted.
+pub async fn accept_all(services: Arc<Services>, listener: Listener, mut socket: Socket) {
+    let name: Arc<str> = listener.name.as_str().into();
+    let mut connections = JoinSet::new();
+    loop {
+        match socket.accept().await {
+            Ok(connection) => {
+                connections.spawn(services.clone().serve(name.clone(), connection));
+            }
+            Err(error) => {
+                tracing::warn!(%listener, %error, "cannot accept a connection");
+                sleep(ACCEPT_BACKOFF).await;
+            }
+        }
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+impl Services {
+    pub fn new(
+        config: &Arc<BrokerConfig>,
+        directory: &DataDirectory,
+        controller: Option<Controller>,
+        broker: watch::Receiver<Option<Arc<Broker>>>,
+        monitor: &Monitor,
+    ) -> Arc<Self> {
+        let (config, directory) = (config.clone(), directory.clone());
+        let limits = Limits::new(monitor.metrics.clone());
+        Arc::new(Self { config, controller, directory, broker, limits })
+    }
+
+    pub fn broker(&self) -> Option<Arc<Broker>> {
+        self.broker.borrow().clone()
+    }
+
+    async fn started_broker(&self) -> Option<Arc<Broker>> {
+        let mut broker = self.broker.clone();
+        timeout(STARTING_PATIENCE, broker.wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+    }
+
+    async fn serve(self: Arc<Self>, listener: Arc<str>, connection: Connection) {
+        let Connection { reader, writer, remote } = connection;
+        let settings =
+            self.broker().map_or(self.config.clone(), |broker| broker.replicas.settings());
+        let place = self.limits.take_place(remote.ip(), &settings);
+        let serves_peers = self.config.serves_peers_on(&listener);
+        // Clients must not crowd out peers, so one over the limit may still say what it is.
+        let patience = match place {
+            Some(_) => client::idle_limit(&self.config),
+            None if serves_peers => klamm_peer::CONNECT_TIMEOUT,
+            None => return self.limits.refuse(remote),
+        };
+        let mut frames = FrameReader::new(reader);
+        let first = timeout(patience, frames.peek()).await;
+        if serves_peers && matches!(first, Ok(Ok(Some(first))) if first.key == UPGRADE_KEY) {
+            drop(place);
+            if let Err(error) = self.serve_peer(&listener, frames, writer).await {
+                tracing::warn!(%remote, %error, "refused a peer's connection");
+            }
+        } else if place.is_none() {
+            self.limits.refuse(remote);
+        } else if !matches!(first, Ok(Ok(Some(_)))) {
+            tracing::debug!(%remote, "a connection ended before its first request");
+        } else if !self.config.serves_clients_on(&listener) {
+            tracing::warn!(%remote, %listener, "this listener is for controllers; point clients at a broker");
+        } else if let Some(broker) = self.started_broker().await {
+            client::serve(broker, listener, remote, frames, writer).await;
+        }
+    }
+
+    async fn serve_peer(
+        &self,
+        listener: &str,
+        frames: FrameReader<Reader>,
+        writer: Writer,
+    ) -> Result<(), klamm_peer::Error> {
+        let config = &self.config;
+        let mut channels = Vec::new();
+        // A lone node has no controller listener, and reaches its own controller on the other.
+        let names = &config.controller_listener_names;
+        if config.roles.controller
+            && (names.is_empty() || names.iter().any(|name| name == listener))
+        {
+            channels.extend([Channel::Quorum, Channel::Controller]);
+        }
+        if config.roles.broker && listener == config.inter_broker_listener_name {
+            channels.push(Channel::Replication);
+        }
+        let us = Identity { node_id: config.node_id, cluster_id: self.directory.cluster_id() };
+        let link = klamm_peer::accept(frames, writer, us, &channels).await?;
+        if link.peer.channel == Channel::Replication {
+            if let Some(broker) = self.started_broker().await {
+                broker.replicas.serve_follower(link).await;
+            }
+        } else if let Some(controller) = &self.controller {
+            controller.serve(link).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! A view of a running node from outside, for probes, metrics and tests.
+
+use std::sync::{Arc, Weak};
+
+use klamm_metadata::Image;
+use klamm_protocol::PartitionId;
+use klamm_storage::Log;
+use parking_lot::Mutex;
+
+use crate::connection::Services;
+use crate::metrics::{self, Metrics};
+use crate::replicas::Replicas;
+
+/// It keeps no part of the node alive.
+#[derive(Clone, Default)]
+pub struct Monitor {
+    pub(crate) metrics: Arc<Metrics>,
+    parts: Arc<Mutex<(Weak<Services>, Weak<Replicas>)>>,
+}
+
+impl Monitor {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A controller is ready once it votes, and a broker once it is in all its ISRs.
+    pub fn readiness(&self) -> Result<(), String> {
+        let services = self.services().ok_or("the node is starting or has stopped")?;
+        if let Some(controller) = &services.controller {
+            controller.readiness()?;
+        }
+        if services.config.roles.broker {
+            self.replicas().ok_or("the broker is recovering its logs")?.readiness()?;
+            services.broker().ok_or("the broker is not serving yet")?;
+        }
+        Ok(())
+    }
+
+    /// Every metric, in Prometheus's text format.
+    pub fn metrics_text(&self) -> String {
+        let services = self.services();
+        let controller = services.as_ref().and_then(|services| services.controller.as_ref());
+        let is_ready = self.readiness().is_ok();
+        metrics::render(&self.metrics, is_ready, controller, self.replicas().as_deref())
+    }
+
+    /// The metadata as this node knows it.
+    pub fn image(&self) -> Option<Arc<Image>> {
+        let of_controller = || Some(self.services()?.controller.as_ref()?.image());
+        self.replicas().map(|replicas| replicas.cluster().image()).or_else(of_controller)
+    }
+
+    pub fn log(&self, id: PartitionId) -> Option<Log> {
+        Some(self.replicas()?.get(id)?.log().clone())
+    }
+
+    pub(crate) fn observe(&self, services: &Arc<Services>) {
+        self.parts.lock().0 = Arc::downgrade(services);
+    }
+
+    pub(crate) fn observe_replicas(&self, replicas: &Arc<Replicas>) {
+        self.parts.lock().1 = Arc::downgrade(replicas);
+    }
+
+    fn services(&self) -> Option<Arc<Services>> {
+        self.parts.lock().0.upgrade()
+    }
+
+    fn replicas(&self) -> Option<Arc<Replicas>> {
+        self.parts.lock().1.upgrade()
+    }
+}

@@ -1,0 +1,192 @@
+//! A follower's end of the stream from one leader, for all the partitions that the two share.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use klamm_config::BrokerConfig;
+use klamm_peer::{Channel, Error, Identity, Link, Receiver, Sender};
+use klamm_protocol::NodeId;
+use klamm_replication::messages::{ToFollower, ToLeader};
+use klamm_storage::Class;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+
+use super::Replicas;
+use super::following::{Errand, Upstream};
+use crate::connection::socket_options;
+
+const PING_INTERVAL: Duration = Duration::from_secs(1);
+/// After a partition heals, TCP may wait minutes to retransmit. A new connection does not.
+const MOST_SILENCE: Duration = Duration::from_secs(4);
+const RECONNECT_BACKOFF: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(1));
+const FULL_DISK_BACKOFF: Duration = Duration::from_millis(200);
+
+type Errands = mpsc::UnboundedReceiver<Errand>;
+
+/// The streams to our leaders. Each ends when the last partition stops following on it.
+#[derive(Default)]
+pub(super) struct Upstreams {
+    by_leader: BTreeMap<NodeId, mpsc::WeakUnboundedSender<Errand>>,
+    tasks: JoinSet<()>,
+}
+
+impl Upstreams {
+    pub fn to(&mut self, leader: NodeId, replicas: &Arc<Replicas>) -> Upstream {
+        if let Some(stream) = self.by_leader.get(&leader).and_then(|stream| stream.upgrade()) {
+            return stream;
+        }
+        while self.tasks.try_join_next().is_some() {}
+        let (stream, errands) = mpsc::unbounded_channel();
+        self.by_leader.insert(leader, stream.downgrade());
+        self.tasks.spawn(replicas.clone().follow(leader, errands));
+        stream
+    }
+}
+
+/// Notices a stream that has gone silent, without a timer for each message.
+pub(super) struct Pulse {
+    heard: AtomicBool,
+    limit: Duration,
+}
+
+impl Pulse {
+    pub fn new(config: &BrokerConfig) -> Self {
+        let limit = Duration::from_millis(config.replica_socket_timeout_ms);
+        Self { heard: AtomicBool::new(false), limit: limit.clamp(2 * PING_INTERVAL, MOST_SILENCE) }
+    }
+
+    pub fn beat(&self) {
+        self.heard.store(true, Ordering::Relaxed);
+    }
+
+    pub async fn stopped(&self) -> Result<Infallible, Error> {
+        loop {
+            sleep(self.limit).await;
+            if !self.heard.swap(false, Ordering::Relaxed) {
+                return Err(Error::Io(std::io::ErrorKind::TimedOut.into()));
+            }
+        }
+    }
+}
+
+impl Replicas {
+    async fn follow(self: Arc<Self>, leader: NodeId, mut errands: Errands) {
+        let (least, most) = RECONNECT_BACKOFF;
+        let mut backoff = least;
+        while !errands.is_closed() {
+            let began = tokio::time::Instant::now();
+            let Err(error) = self.follow_once(leader, &mut errands).await;
+            backoff = if began.elapsed() > 2 * most { least } else { most.min(backoff * 2) };
+            if backoff == most {
+                tracing::warn!(leader, %error, "cannot replicate from a leader; trying again");
+            }
+            sleep(backoff).await;
+        }
+    }
+
+    async fn follow_once(
+        &self,
+        leader: NodeId,
+        errands: &mut Errands,
+    ) -> Result<Infallible, Error> {
+        let (sender, receiver) = self.connect(leader).await?.split();
+        // What was queued was meant for the last connection.
+        while errands.try_recv().is_ok() {}
+        if errands.is_closed() {
+            return Err(Error::Closed);
+        }
+        self.all().iter().for_each(|partition| partition.on_reconnected(leader));
+        let pulse = Pulse::new(&self.config);
+        tokio::select! {
+            biased;
+            ended = self.run_errands(leader, sender, errands) => ended,
+            ended = self.hear_leader(leader, receiver, &pulse) => ended,
+            ended = pulse.stopped() => ended,
+        }
+    }
+
+    async fn connect(&self, leader: NodeId) -> Result<Link, Error> {
+        let (image, listener) = (self.cluster().image(), &self.config.inter_broker_listener_name);
+        let endpoint = image.broker(leader).and_then(|broker| broker.endpoint(listener));
+        let endpoint = endpoint.ok_or_else(|| {
+            Error::Refused(format!(
+                "it has no listener {listener}; give every broker the same inter.broker.listener.name"
+            ))
+        })?;
+        let us = Identity { node_id: self.shared.node_id, cluster_id: Some(image.cluster_id()) };
+        let (address, options) = ((&*endpoint.host, endpoint.port), socket_options(&self.config));
+        klamm_peer::connect(
+            &*self.host.net,
+            address,
+            options,
+            us,
+            Some(leader),
+            Channel::Replication,
+        )
+        .await
+    }
+
+    async fn run_errands(
+        &self,
+        leader: NodeId,
+        mut sender: Sender,
+        errands: &mut Errands,
+    ) -> Result<Infallible, Error> {
+        let broker_epoch = *self.broker_epoch.get().expect("roles follow the registration");
+        let connection = self.connections_made.fetch_add(1, Ordering::Relaxed);
+        let mut pings = interval(PING_INTERVAL);
+        pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let message = tokio::select! {
+                biased;
+                errand = errands.recv() => match errand.ok_or(Error::Closed)? {
+                    Errand::Acknowledge(id) => self.get(id).and_then(|it| it.acknowledgement(leader)),
+                    Errand::Subscribe(id) => {
+                        self.get(id).and_then(|it| it.subscription(leader, broker_epoch, connection))
+                    }
+                },
+                _ = pings.tick() => Some(ToLeader::Ping),
+            };
+            message.inspect(|message| sender.queue(message, None));
+            if errands.is_empty() {
+                sender.flush().await?;
+            }
+        }
+    }
+
+    async fn hear_leader(
+        &self,
+        leader: NodeId,
+        mut receiver: Receiver,
+        pulse: &Pulse,
+    ) -> Result<Infallible, Error> {
+        loop {
+            let (message, batches) = receiver.receive_with_attached().await?;
+            pulse.beat();
+            match message {
+                ToFollower::Records { term, log_start, high_watermark } => {
+                    while !batches.is_empty() && self.store.admit(Class::Replication).await.is_err()
+                    {
+                        sleep(FULL_DISK_BACKOFF).await;
+                    }
+                    let Some(partition) = self.get(term.partition) else { continue };
+                    partition
+                        .on_records(leader, term, (log_start, high_watermark), batches)
+                        .map_err(|cause| {
+                            Error::Refused(format!(
+                                "its records for {partition} are unusable: {cause}"
+                            ))
+                        })?;
+                }
+                ToFollower::Diverged { term, divergence } => {
+                    self.get(term.partition).inspect(|it| it.on_diverged(leader, term, divergence));
+                }
+                ToFollower::Pong => {}
+            }
+        }
+    }
+}

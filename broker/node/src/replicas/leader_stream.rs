@@ -1,0 +1,127 @@
+//! A leader's end of the stream to one follower, for all the partitions that the two share.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use klamm_host::Payload;
+use klamm_peer::{Error, Link, Receiver, Sender};
+use klamm_protocol::{NodeId, PartitionId};
+use klamm_replication::messages::{Subscription, ToFollower, ToLeader};
+use klamm_storage::Read;
+use tokio::sync::mpsc;
+
+use super::Replicas;
+use super::follower_stream::Pulse;
+use super::leading::{Downstream, Task};
+
+/// A follower that is catching up is sent this much at a time.
+pub(super) const FLUSH_BYTES: usize = 1 << 20;
+/// How long an unreadable segment is left before it is tried again.
+const UNREADABLE_BACKOFF: Duration = Duration::from_secs(5);
+
+/// Subscriptions for leader epochs that this broker has yet to hear of.
+type Parked = BTreeMap<PartitionId, Subscription>;
+
+impl Replicas {
+    pub async fn serve_follower(&self, link: Link) {
+        let node = link.peer.identity.node_id;
+        let (sender, receiver) = link.split();
+        let (stream, tasks) = mpsc::unbounded_channel();
+        let pulse = Pulse::new(&self.config);
+        let Err(error) = tokio::select! {
+            biased;
+            ended = self.hear_follower(node, receiver, &stream, &pulse) => ended,
+            ended = self.feed_follower(sender, tasks, &stream) => ended,
+            ended = pulse.stopped() => ended,
+        };
+        tracing::debug!(node, %error, "a follower's stream ended");
+    }
+
+    async fn hear_follower(
+        &self,
+        node: NodeId,
+        mut receiver: Receiver,
+        stream: &Downstream,
+        pulse: &Pulse,
+    ) -> Result<std::convert::Infallible, Error> {
+        let (mut parked, mut applied) = (Parked::new(), self.applied());
+        loop {
+            let message = tokio::select! {
+                biased;
+                _ = applied.changed(), if !parked.is_empty() => {
+                    parked.retain(|_, asked| !self.settle(node, *asked, stream));
+                    continue;
+                }
+                message = receiver.receive() => message?,
+            };
+            pulse.beat();
+            match message {
+                ToLeader::Ack { term, synced_end } => {
+                    self.get(term.partition)
+                        .inspect(|found| found.on_ack(term, synced_end, stream));
+                }
+                ToLeader::Follow(asked) => {
+                    parked.remove(&asked.term.partition);
+                    if !self.settle(node, asked, stream)
+                        && parked.len() < klamm_metadata::MAX_PARTITIONS
+                    {
+                        parked.insert(asked.term.partition, asked);
+                    }
+                }
+                ToLeader::Ping => drop(stream.send(Task::Say(ToFollower::Pong))),
+            }
+        }
+    }
+
+    /// Answers a subscription, or finds it out of date. False if it has to wait for newer metadata.
+    fn settle(&self, node: NodeId, asked: Subscription, stream: &Downstream) -> bool {
+        let (id, image) = (asked.term.partition, self.applied.borrow().clone());
+        self.get(id).is_some_and(|partition| partition.on_follow(node, asked, stream))
+            || image.was_deleted(id.topic)
+            || image.partition(id).is_some_and(|known| known.leader_epoch > asked.term.leader_epoch)
+    }
+
+    async fn feed_follower(
+        &self,
+        mut sender: Sender,
+        mut tasks: mpsc::UnboundedReceiver<Task>,
+        stream: &Downstream,
+    ) -> Result<std::convert::Infallible, Error> {
+        loop {
+            match tasks.recv().await.ok_or(Error::Closed)? {
+                Task::Say(message) => sender.queue(&message, None),
+                Task::Feed(id) => self.feed(id, &mut sender, stream).await,
+            }
+            if tasks.is_empty() || sender.queued_bytes() >= FLUSH_BYTES {
+                sender.flush().await?;
+            }
+        }
+    }
+
+    async fn feed(&self, id: PartitionId, sender: &mut Sender, stream: &Downstream) {
+        let Some(partition) = self.get(id) else { return };
+        let next = partition.next_for(stream, self.config.replica_fetch_max_bytes);
+        let Some((message, records)) = next else { return };
+        let Some((term, read)) = records else { return sender.queue(&message, None) };
+        let (records, next_offset) = match read {
+            Read::Memory(records) => (Payload::Memory(records.chunks), records.next_offset),
+            Read::Disk(read) => match read.locate().await {
+                Ok((range, next_offset)) => (Payload::File(range), next_offset),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {
+                    return partition.on_fed(term, None, stream);
+                }
+                Err(error) => {
+                    partition.unreadable(&error);
+                    let stream = stream.clone();
+                    return drop(tokio::spawn(async move {
+                        tokio::time::sleep(UNREADABLE_BACKOFF).await;
+                        partition.on_fed(term, None, &stream);
+                    }));
+                }
+            },
+        };
+        sender.queue(&message, Some(records));
+        partition.on_fed(term, Some(next_offset), stream);
+    }
+}

@@ -1,0 +1,302 @@
+//! A partition's leader at work: who waits on it, and which followers it feeds.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use klamm_protocol::{NodeId, PartitionId, ResponseError};
+use klamm_replication::messages::{Subscription, Term, ToFollower};
+use klamm_replication::{Assignment, Divergence, Leader, Proposal, Time, compare};
+use klamm_storage::Read;
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use super::partition::{Chore, Epochs, Partition, Role};
+
+/// The sending half of one follower's stream.
+pub(super) type Downstream = mpsc::UnboundedSender<Task>;
+
+pub(super) enum Task {
+    /// Send whatever this partition has for the follower.
+    Feed(PartitionId),
+    Say(ToFollower),
+}
+
+pub(super) struct Leading {
+    pub leader: Leader,
+    pub awaiting_sync: Waiters,
+    pub awaiting_commit: Waiters,
+    /// Fetches that have read up to the high watermark. Those that have ended are dead.
+    readers: Vec<Weak<Notify>>,
+    feeds: Vec<Feed>,
+    is_watched: bool,
+}
+
+struct Feed {
+    node: NodeId,
+    stream: Downstream,
+    next_offset: i64,
+    /// The log start and the high watermark that the follower was last told.
+    told: (i64, i64),
+    is_queued: bool,
+}
+
+/// Those who wait for an offset to be reached, by offset.
+#[derive(Default)]
+pub(super) struct Waiters(VecDeque<(i64, oneshot::Sender<()>)>);
+
+/// Resolves when an offset is reached, or with an error if the leader stands down first.
+pub struct Reached(oneshot::Receiver<()>);
+
+impl Future for Reached {
+    type Output = Result<(), ResponseError>;
+
+    fn poll(
+        mut self: std::pin::Pin<&mut Self>,
+        context: &mut std::task::Context<'_>,
+    ) -> std::task::Poll<Self::Output> {
+        std::pin::Pin::new(&mut self.0)
+            .poll(context)
+            .map_err(|_| ResponseError::NotLeaderOrFollower)
+    }
+}
+
+impl Waiters {
+    pub fn wait_for(&mut self, offset: i64, reached: i64) -> Reached {
+        let (tell, told) = oneshot::channel();
+        // Timed-out waiters would otherwise gather while the offset stands still.
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|(_, tell)| !tell.is_closed());
+        }
+        self.0.insert(self.0.partition_point(|&(earlier, _)| earlier <= offset), (offset, tell));
+        self.release(reached);
+        Reached(told)
+    }
+
+    fn release(&mut self, reached: i64) {
+        while let Some((_, tell)) = self.0.pop_front_if(|(offset, _)| *offset <= reached) {
+            let _gave_up = tell.send(());
+        }
+    }
+}
+
+impl Feed {
+    fn queue(&mut self, id: PartitionId) {
+        if !self.is_queued {
+            self.is_queued = self.stream.send(Task::Feed(id)).is_ok();
+        }
+    }
+}
+
+impl Leading {
+    pub fn begin(partition: &Partition, epoch: i32, assignment: Assignment) -> Box<Self> {
+        let (shared, log) = (&partition.shared, &partition.log);
+        log.begin_epoch(epoch);
+        let (now, offsets) = (shared.now(), log.offsets());
+        let leader = Leader::new(
+            now,
+            shared.node_id,
+            epoch,
+            assignment,
+            offsets.end,
+            offsets.high_watermark,
+        );
+        let mut leading = Box::new(Self {
+            leader,
+            awaiting_sync: Waiters::default(),
+            awaiting_commit: Waiters::default(),
+            readers: Vec::new(),
+            feeds: Vec::new(),
+            is_watched: false,
+        });
+        leading.on_synced(partition, now);
+        leading.watch(partition);
+        leading
+    }
+
+    pub fn on_assignment(&mut self, partition: &Partition, assignment: Assignment) {
+        self.feeds.retain(|feed| assignment.replicas.contains(&feed.node));
+        self.leader.on_assignment(partition.shared.now(), assignment);
+        self.publish(partition);
+        self.watch(partition);
+    }
+
+    /// The log has grown to `end`, or its start has moved.
+    pub fn on_changed(&mut self, partition: &Partition, end: i64) {
+        self.leader.on_append(partition.shared.now(), end);
+        self.feeds.iter_mut().for_each(|feed| feed.queue(partition.log.id()));
+        self.watch(partition);
+    }
+
+    pub fn on_synced(&mut self, partition: &Partition, now: Time) {
+        let synced_end = partition.log.offsets().synced_end;
+        let counted = self.leader.on_synced(now, partition.shared.node_id, synced_end);
+        counted.expect("a leader holds a replica, and syncs only what it wrote");
+        self.awaiting_sync.release(synced_end);
+        self.publish(partition);
+    }
+
+    pub fn add_reader(&mut self, reader: &Arc<Notify>) {
+        if self.readers.len() == self.readers.capacity() {
+            self.readers.retain(|reader| reader.strong_count() > 0);
+            self.readers.reserve(self.readers.len());
+        }
+        self.readers.push(Arc::downgrade(reader));
+    }
+
+    /// Acts on a high watermark that has moved.
+    fn publish(&mut self, partition: &Partition) {
+        let high_watermark = self.leader.high_watermark();
+        if high_watermark > partition.log.offsets().high_watermark {
+            partition.log.set_high_watermark(high_watermark);
+            self.awaiting_commit.release(high_watermark);
+            self.wake_readers();
+            self.watch(partition);
+        }
+    }
+
+    fn wake_readers(&mut self) {
+        let waiting = self.readers.drain(..).filter_map(|reader| reader.upgrade());
+        waiting.for_each(|reader| reader.notify_one());
+    }
+
+    fn watch(&mut self, partition: &Partition) {
+        let has_followers = self.leader.assignment().replicas.len() > 1;
+        if has_followers && !std::mem::replace(&mut self.is_watched, true) {
+            partition.shared.leave(Chore::Watch(partition.log.id()));
+        }
+    }
+
+    fn propose(&self, partition: &Partition, proposal: Option<Proposal>) {
+        if let Some(proposal) = proposal {
+            partition.shared.leave(Chore::Propose(partition.term(self.leader.epoch()), proposal));
+        }
+    }
+
+    fn admit_joiners(&mut self, partition: &Partition, now: Time) {
+        let proposal = self.leader.propose_joiners(now, |node, epoch| {
+            let image = partition.shared.cluster.image();
+            image.broker(node).is_some_and(|broker| broker.is_live() && broker.epoch == epoch)
+        });
+        self.propose(partition, proposal);
+    }
+
+    fn on_follower_synced(&mut self, partition: &Partition, now: Time, node: NodeId, end: i64) {
+        if let Err(refusal) = self.leader.on_synced(now, node, end) {
+            return tracing::warn!(%partition, node, "ignoring a follower: {refusal}");
+        }
+        self.publish(partition);
+        if !self.leader.is_in_sync(node) {
+            self.admit_joiners(partition, now);
+            self.watch(partition);
+        }
+    }
+
+    fn feed_on(&mut self, stream: &Downstream) -> Option<&mut Feed> {
+        self.feeds.iter_mut().find(|feed| feed.stream.same_channel(stream))
+    }
+}
+
+impl Drop for Leading {
+    fn drop(&mut self) {
+        self.wake_readers();
+    }
+}
+
+/// What the streams to followers and the upkeep task ask of a leader.
+impl Partition {
+    fn leading<T>(&self, epoch: i32, act: impl FnOnce(&mut Leading) -> T) -> Option<T> {
+        match &mut *self.role.lock() {
+            Role::Leader(leading) if leading.leader.epoch() == epoch => Some(act(leading)),
+            _ => None,
+        }
+    }
+
+    /// False if we do not lead in that epoch, or do not know the follower as a replica.
+    pub(super) fn on_follow(&self, node: NodeId, asked: Subscription, stream: &Downstream) -> bool {
+        let Subscription { term, broker_epoch, connection, position, synced_end } = asked;
+        let answered = self.leading(term.leader_epoch, |leading| {
+            leading.leader.on_follow(node, broker_epoch, connection).ok()?;
+            leading.feeds.retain(|feed| feed.node != node);
+            if let Some(divergence) = compare(&Epochs(&self.log), position) {
+                return stream.send(Task::Say(ToFollower::Diverged { term, divergence })).ok();
+            }
+            let (stream, next_offset) = (stream.clone(), position.end);
+            let mut feed = Feed { node, stream, next_offset, told: (-1, -1), is_queued: false };
+            feed.queue(term.partition);
+            leading.feeds.push(feed);
+            leading.on_follower_synced(self, self.shared.now(), node, synced_end.min(position.end));
+            Some(())
+        });
+        answered.flatten().is_some()
+    }
+
+    pub(super) fn on_ack(&self, term: Term, synced_end: i64, stream: &Downstream) {
+        self.leading(term.leader_epoch, |leading| {
+            // Only the stream whose log we have compared with ours speaks for the follower.
+            if let Some(&mut Feed { node, .. }) = leading.feed_on(stream) {
+                leading.on_follower_synced(self, self.shared.now(), node, synced_end);
+            }
+        });
+    }
+
+    /// The next message for a follower, with its records. `on_fed` must follow before another.
+    pub(super) fn next_for(
+        &self,
+        stream: &Downstream,
+        max_bytes: usize,
+    ) -> Option<(ToFollower, Option<(Term, Read)>)> {
+        let Role::Leader(leading) = &mut *self.role.lock() else { return None };
+        let (term, offsets) = (self.term(leading.leader.epoch()), self.log.offsets());
+        let feed = leading.feed_on(stream)?;
+        feed.is_queued = false;
+        let (log_start, high_watermark) = (offsets.start, offsets.high_watermark);
+        let told = std::mem::replace(&mut feed.told, (log_start, high_watermark));
+        let message = ToFollower::Records { term, log_start, high_watermark };
+        if feed.next_offset == offsets.end {
+            return (told != feed.told).then_some((message, None));
+        }
+        match self.log.read(feed.next_offset, offsets.end, max_bytes, true) {
+            Ok(read) => Some((message, Some((term, read)))),
+            // Retention has overtaken the follower.
+            Err(_) => {
+                leading.feeds.retain(|feed| !feed.stream.same_channel(stream));
+                let divergence = Divergence::Disjoint { start: log_start };
+                Some((ToFollower::Diverged { term, divergence }, None))
+            }
+        }
+    }
+
+    /// The follower is being sent everything before `next_offset`, or if `None`, nothing after all.
+    pub(super) fn on_fed(&self, term: Term, next_offset: Option<i64>, stream: &Downstream) {
+        self.leading(term.leader_epoch, |leading| {
+            let feed = leading.feed_on(stream)?;
+            feed.next_offset = next_offset.unwrap_or(feed.next_offset);
+            (feed.next_offset < self.log.offsets().end).then(|| feed.queue(term.partition))
+        });
+    }
+
+    /// Looks over the ISR. Returns whether the partition needs looking at again.
+    pub(super) fn review(&self, now: Time, lag_limit: Duration) -> bool {
+        let Role::Leader(leading) = &mut *self.role.lock() else { return false };
+        let proposal = leading.leader.propose_leavers(now, lag_limit);
+        leading.propose(self, proposal);
+        leading.admit_joiners(self, now);
+
+        // A busy partition's high watermark travels with its records, and a quiet one's from here.
+        let high_watermark = leading.leader.high_watermark();
+        let untold = leading.feeds.iter_mut().filter(|feed| feed.told.1 < high_watermark);
+        untold.for_each(|feed| feed.queue(self.log.id()));
+
+        leading.is_watched = !leading.leader.is_at_rest();
+        leading.is_watched
+    }
+
+    /// The controller has answered a proposal, and the image with its answer has been applied.
+    pub(super) fn on_answer(&self, term: Term, accepted: bool) {
+        self.leading(term.leader_epoch, |leading| {
+            leading.leader.on_answer(self.shared.now(), accepted);
+            leading.publish(self);
+            leading.watch(self);
+        });
+    }
+}

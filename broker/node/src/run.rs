@@ -1,0 +1,169 @@
+//! A node's life: claim the disk, join the cluster, serve, hand over, and stop.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use klamm_config::{BrokerConfig, Listener};
+use klamm_control::{Controller, Fatal, Session, StartError};
+use klamm_host::Host;
+use klamm_storage::{DataDirectory, Store, StoreOptions};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::Monitor;
+use crate::broker::Broker;
+use crate::connection::{self, Services};
+use crate::replicas::{self, Replicas};
+
+/// Time for the replies that send clients to the new leaders to leave before their sockets close.
+const FAREWELL: Duration = Duration::from_millis(50);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "cannot listen on {listener}: {cause}; stop what is using that address, or change `listeners`"
+    )]
+    Listen { listener: Listener, cause: io::Error },
+    #[error(transparent)]
+    Storage(#[from] klamm_storage::Error),
+    #[error(transparent)]
+    Quorum(#[from] StartError),
+    #[error(transparent)]
+    Cluster(#[from] Fatal),
+}
+
+/// Runs a node until `stop` is cancelled, then hands its work over and writes everything out.
+pub async fn run(
+    config: BrokerConfig,
+    host: Host,
+    monitor: Monitor,
+    stop: CancellationToken,
+) -> Result<(), Error> {
+    let config = Arc::new(config);
+    let directory = DataDirectory::open(&host, &config.log_dir, config.node_id).await?;
+    let listeners = connection::listen(&host, &config).await?;
+    let controller = start_controller(&host, &config, &directory).await?;
+
+    let (serving, broker) = watch::channel(None);
+    let services = Services::new(&config, &directory, controller.clone(), broker, &monitor);
+    monitor.observe(&services);
+    let mut listening = JoinSet::new();
+    for (listener, socket) in listeners {
+        listening.spawn(connection::accept_all(services.clone(), listener, socket));
+    }
+
+    let roles = async {
+        if config.roles.broker {
+            return run_broker(&host, &config, &directory, &monitor, serving, &stop).await;
+        }
+        stop.cancelled().await;
+        Ok(())
+    };
+    let outcome = tokio::select! {
+        biased;
+        outcome = roles => outcome,
+        Err(error) = watch_controller(controller.as_ref(), &directory) => Err(error),
+    };
+    if let Some(controller) = controller {
+        controller.shutdown().await;
+    }
+    listening.shutdown().await;
+    outcome
+}
+
+async fn start_controller(
+    host: &Host,
+    config: &BrokerConfig,
+    directory: &DataDirectory,
+) -> Result<Option<Controller>, StartError> {
+    if !config.roles.controller {
+        return Ok(None);
+    }
+    let (disk_id, cluster_id) = (directory.disk_id(), directory.cluster_id());
+    Controller::start(host.clone(), config, disk_id, cluster_id, directory.quorum_path())
+        .await
+        .map(Some)
+}
+
+async fn watch_controller(
+    controller: Option<&Controller>,
+    directory: &DataDirectory,
+) -> Result<(), Error> {
+    let Some(controller) = controller else { return Ok(()) };
+    let joining = async { Ok(directory.join(controller.joined().await).await?) };
+    let failing = async { Err::<(), _>(Error::from(controller.failed().await)) };
+    tokio::try_join!(biased; joining, failing).map(drop)
+}
+
+async fn run_broker(
+    host: &Host,
+    config: &Arc<BrokerConfig>,
+    directory: &DataDirectory,
+    monitor: &Monitor,
+    serving: watch::Sender<Option<Arc<Broker>>>,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
+    let store = Store::open(host, directory, store_options(config)).await?;
+    let session = Session::start(host.clone(), config, replicas::registration(directory, &store));
+    let replicas = Replicas::new(host, config, &session, &store, &monitor.metrics);
+    monitor.observe_replicas(&replicas);
+
+    // A task of its own, so that a commit wakes nothing else.
+    let mut storing = JoinSet::new();
+    let (synced, driven) = (replicas.clone(), store.clone());
+    storing.spawn(async move { driven.run(|ids| synced.on_synced(ids)).await });
+
+    let serve = async {
+        let Some(epoch) = stop.run_until_cancelled(session.registered()).await else {
+            return Ok(());
+        };
+        let epoch = epoch?;
+        // Before any log is touched, so that this disk can never be taken for another cluster's.
+        directory.join(session.image().cluster_id()).await?;
+
+        let mut tasks = JoinSet::new();
+        replicas.start(epoch, &mut tasks);
+        let broker = Broker::start(host, config, &session, &replicas, monitor, &mut tasks);
+        if stop.run_until_cancelled(replicas.unfenced()).await.is_some() {
+            tracing::info!(node = config.node_id, "serving clients");
+            serving.send_replace(Some(broker));
+            stop.cancelled().await;
+        }
+        if config.controlled_shutdown_enable {
+            session.controlled_shutdown().await;
+            tokio::time::sleep(FAREWELL).await;
+        }
+        Ok(())
+    };
+    let outcome = tokio::select! {
+        biased;
+        // The store only stops by itself when the disk has failed. Exiting has us fenced.
+        Some(stopped) = storing.join_next() => return Ok(resume_panic(stopped)?),
+        fatal = session.failed() => Err(fatal.into()),
+        outcome = serve => outcome,
+    };
+
+    serving.send_replace(None);
+    replicas.stop();
+    store.close();
+    if let Some(stopped) = storing.join_next().await {
+        resume_panic(stopped)?;
+    }
+    outcome
+}
+
+fn store_options(config: &BrokerConfig) -> StoreOptions {
+    let defaults = StoreOptions::default();
+    StoreOptions {
+        journal_dir: config.klamm_journal_dir.clone(),
+        journal_bytes: config.klamm_journal_bytes,
+        memory_bytes: config.klamm_memory_bytes.unwrap_or(defaults.memory_bytes),
+        ..defaults
+    }
+}
+
+fn resume_panic<T>(joined: Result<T, tokio::task::JoinError>) -> T {
+    joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
