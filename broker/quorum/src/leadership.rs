@@ -32,6 +32,7 @@ pub struct Proposal {
 pub async fn observe(member: &Member, mandate: &watch::Sender<Option<LeaderId>>) {
     let mut changes = member.raft.metrics();
     let mut caught_up_with = None;
+    let mut ticking = true;
     loop {
         let metrics = changes.borrow_and_update().clone();
         if let Err(fatal) = &metrics.running_state {
@@ -53,7 +54,11 @@ pub async fn observe(member: &Member, mandate: &watch::Sender<Option<LeaderId>>)
         let mut voters: Vec<_> = voters().map(|voter| voter.node_id).collect();
         voters.dedup();
         // A lone voter has nobody to send heartbeats to, so it need not wake up.
-        member.raft.runtime_config().tick(voters.len() != 1);
+        // Switching wakes Raft, and so this loop: it must happen only on a change.
+        if ticking != (voters.len() != 1) {
+            ticking = !ticking;
+            member.raft.runtime_config().tick(ticking);
+        }
 
         let leader = leader.map(|leader| leader.node_id.node_id);
         member.status.send_if_modified(|status| {
