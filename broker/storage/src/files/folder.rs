@@ -1,0 +1,254 @@
+//! Changes the files of one log, one job at a time, and remembers what is not yet synced.
+
+use std::collections::BTreeSet;
+use std::io::{self, IoSlice};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use klamm_host::{BLOCK_BYTES, File, Lane, OpenMode};
+use klamm_protocol::TopicId;
+
+use super::{Files, Kind, SegmentReader};
+use crate::error::IoResult;
+use crate::ledger::{Fate, IndexEntries, Segment, Step, Write, header_of};
+
+/// The most buffers that one system call takes.
+const SLICES_PER_WRITE: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Writes through the page cache, and syncs nothing.
+    Spill,
+    /// Writes directly, and syncs the batches that it wrote.
+    Bypass,
+}
+
+pub(crate) struct Folder {
+    files: Arc<Files>,
+    name: String,
+    topic: TopicId,
+    unsynced_segments: BTreeSet<i64>,
+    has_unsynced_names: bool,
+    padded: Option<Padded>,
+}
+
+/// A segment file that a direct write left running on, with zeros, to a block boundary.
+struct Padded {
+    base: i64,
+    bytes: u64,
+    /// What the last block holds before the zeros, which the next direct write has to repeat.
+    last_block: Vec<u8>,
+}
+
+impl Folder {
+    pub fn new(files: Arc<Files>, name: String, topic: TopicId) -> Self {
+        let unsynced_segments = BTreeSet::new();
+        Self { files, name, topic, unsynced_segments, has_unsynced_names: false, padded: None }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.files.root.join(&self.name)
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.unsynced_segments.is_empty() && !self.has_unsynced_names
+    }
+
+    /// Carries out `steps` in order, then syncs everything if asked to.
+    /// Returns each ragged segment with its measured self.
+    pub fn apply(
+        &mut self,
+        mut steps: Vec<Step>,
+        mode: Mode,
+        syncs: bool,
+    ) -> io::Result<Vec<(Segment, Segment)>> {
+        if let Some(Step::Retire(Fate::Delete)) = steps.last() {
+            steps.drain(..steps.len() - 1);
+        }
+        let (mut writes, mut measured) = (Vec::new(), Vec::new());
+        for step in steps {
+            if !matches!(step, Step::Write(_)) {
+                self.write(&std::mem::take(&mut writes), mode)?;
+            }
+            match step {
+                Step::Write(write) => writes.push(write),
+                Step::CreateFolder => {
+                    self.files.retire_folder(&self.name, Fate::SetAside)?;
+                    self.files.claim_folder(&self.name, self.topic)?;
+                }
+                Step::Cut(segment) => self.fit(&segment)?,
+                Step::Measure(ragged) => measured.push((ragged, self.reader(ragged)?.measure()?)),
+                Step::Remove { base } => self.remove(base)?,
+                Step::Retire(fate) => {
+                    let is_own = self.files.topic_of(&self.name)? == Some(self.topic);
+                    self.files
+                        .retire_folder(&self.name, if is_own { fate } else { Fate::SetAside })?;
+                    return Ok(Vec::new());
+                }
+            }
+        }
+        self.write(&writes, mode)?;
+        if syncs {
+            self.sync()?;
+        } else if mode == Mode::Bypass {
+            self.sync_names()?;
+        }
+        Ok(measured)
+    }
+
+    pub fn write(&mut self, writes: &[Write], mode: Mode) -> io::Result<()> {
+        let adjoin = |first: &Write, second: &Write| {
+            (first.before.base, first.end_position(), first.is_whole())
+                == (second.before.base, second.before.bytes.into(), second.is_whole())
+        };
+        writes.chunk_by(adjoin).try_for_each(|run| self.write_run(run, mode))
+    }
+
+    fn write_run(&mut self, run: &[Write], mode: Mode) -> io::Result<()> {
+        let before = run[0].before;
+        self.unsynced_segments.insert(before.base);
+        if before.bytes == 0 {
+            for kind in Kind::ALL {
+                self.open(before.base, kind, OpenMode::Create)?;
+            }
+            self.has_unsynced_names = true;
+        }
+        if mode == Mode::Bypass {
+            self.write_directly(run)?;
+        } else if run[0].is_whole() {
+            self.unpad()?;
+            let file = self.open(before.base, Kind::Log, OpenMode::Existing)?;
+            for writes in run.chunks(SLICES_PER_WRITE) {
+                let slices: Vec<_> =
+                    writes.iter().map(|write| IoSlice::new(&write.batch)).collect();
+                file.write_at(&slices, writes[0].before.bytes.into())?;
+            }
+        }
+        let (mut segment, mut entries) = (before, IndexEntries::default());
+        for write in run {
+            segment.add_indexing(&header_of(&write.batch), write.indexed, &mut entries);
+        }
+        self.write_indexes(&before, &entries)
+    }
+
+    /// The block that the run starts in is written again with the same leading bytes, so a torn
+    /// write cannot harm what was synced there.
+    fn write_directly(&mut self, run: &[Write]) -> io::Result<()> {
+        let (base, start) = (run[0].before.base, u64::from(run[0].before.bytes));
+        let mut position = start - start % BLOCK_BYTES as u64;
+        let mut last_block =
+            match self.padded.take_if(|last| (last.base, last.bytes) == (base, start)) {
+                Some(padded) => padded.last_block,
+                None => {
+                    self.unpad()?;
+                    let mut leading = vec![0; (start - position) as usize];
+                    self.open(base, Kind::Log, OpenMode::Existing)?
+                        .read_at(&mut leading, position)?;
+                    leading
+                }
+            };
+        let file = self.open(base, Kind::Log, OpenMode::Direct)?;
+        let bytes = self.files.with_stage(|stage| {
+            let mut staged = 0;
+            for mut rest in
+                [&last_block[..]].into_iter().chain(run.iter().map(|all| &all.batch[..]))
+            {
+                while !rest.is_empty() {
+                    if staged == stage.len() {
+                        file.write_at(&[IoSlice::new(stage)], position)?;
+                        position += std::mem::take(&mut staged) as u64;
+                    }
+                    let (part, later) = rest.split_at(rest.len().min(stage.len() - staged));
+                    stage[staged..staged + part.len()].copy_from_slice(part);
+                    (staged, rest) = (staged + part.len(), later);
+                }
+            }
+            file.write_at(&[IoSlice::new(stage.padded(staged))], position)?;
+            stage[staged - staged % BLOCK_BYTES..staged].clone_into(&mut last_block);
+            io::Result::Ok(position + staged as u64)
+        })?;
+        self.padded = Some(Padded { base, bytes, last_block });
+        file.sync()
+    }
+
+    fn write_indexes(&mut self, before: &Segment, entries: &IndexEntries) -> io::Result<()> {
+        for (kind, bytes) in
+            [(Kind::OffsetIndex, &entries.offsets), (Kind::TimeIndex, &entries.times)]
+        {
+            if !bytes.is_empty() {
+                let file = self.open(before.base, kind, OpenMode::Create)?;
+                file.write_at(&[IoSlice::new(bytes)], kind.size_in(before))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Indexes a segment again from its batches. Returns its new summary.
+    pub fn reindex(&mut self, segment: Segment, interval_bytes: u64) -> io::Result<Segment> {
+        let (indexed, entries) = self.reader(segment)?.index(interval_bytes)?;
+        self.unsynced_segments.insert(segment.base);
+        self.has_unsynced_names = true;
+        self.write_indexes(&segment.emptied(), &entries)?;
+        Ok(indexed)
+    }
+
+    /// Gives a segment's files the sizes that its summary says.
+    pub fn fit(&mut self, segment: &Segment) -> io::Result<()> {
+        self.unpad()?;
+        for kind in Kind::ALL {
+            let file = self.open(segment.base, kind, OpenMode::Create)?;
+            if file.size()? != kind.size_in(segment) {
+                file.set_size(kind.size_in(segment))?;
+                self.unsynced_segments.insert(segment.base);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn remove(&mut self, base: i64) -> io::Result<()> {
+        self.padded.take_if(|padded| padded.base == base);
+        self.unsynced_segments.remove(&base);
+        self.has_unsynced_names = true;
+        // A large file's space is freed, slowly, by its last close. This log's writes need not wait.
+        let held = self.open(base, Kind::Log, OpenMode::Existing).if_found()?;
+        for kind in Kind::ALL {
+            self.files.disk.remove_file(&self.path().join(kind.file_name(base))).if_found()?;
+        }
+        self.files.disk.submit(Lane::Background, Box::new(move || drop(held)));
+        Ok(())
+    }
+
+    pub fn sync(&mut self) -> io::Result<()> {
+        self.unpad()?;
+        while let Some(base) = self.unsynced_segments.pop_first() {
+            for kind in Kind::ALL {
+                self.open(base, kind, OpenMode::Existing)?.sync()?;
+            }
+        }
+        self.sync_names()
+    }
+
+    fn sync_names(&mut self) -> io::Result<()> {
+        if std::mem::take(&mut self.has_unsynced_names) {
+            self.files.disk.sync_dir(&self.path())?;
+        }
+        Ok(())
+    }
+
+    fn unpad(&mut self) -> io::Result<()> {
+        match self.padded.take() {
+            Some(Padded { base, bytes, .. }) => {
+                self.open(base, Kind::Log, OpenMode::Existing)?.set_size(bytes)
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn reader(&self, segment: Segment) -> io::Result<SegmentReader<'_>> {
+        SegmentReader::open(&self.files, &self.name, segment)
+    }
+
+    fn open(&self, base: i64, kind: Kind, mode: OpenMode) -> io::Result<Arc<dyn File>> {
+        self.files.open(&self.name, base, kind, mode)
+    }
+}

@@ -1,0 +1,264 @@
+//! What is known about one log, and the changes that can be made to it. Pure.
+//!
+//! Each log has two ledgers. The one in `Log` has every change, and the driver's has those that are
+//! committed, so it is what a checkpoint saves and what recovery arrives at. An entry carries every
+//! decision that went into it, so all three come out the same.
+
+mod epochs;
+mod producers;
+mod segment;
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use epochs::Epochs;
+use klamm_protocol::PartitionId;
+use klamm_protocol::batch::Header;
+use producers::Producers;
+pub use producers::{Sequence, SequenceError};
+pub(crate) use segment::{IndexEntries, OFFSET_ENTRY_BYTES, Segment, TIME_ENTRY_BYTES};
+use serde::{Deserialize, Serialize};
+
+use crate::LogOptions;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Ledger {
+    pub id: PartitionId,
+    pub topic_name: String,
+    pub phase: Phase,
+    pub start: i64,
+    pub high_watermark: i64,
+    pub end: i64,
+    /// A segment is made by its first batch, so an empty log has none.
+    pub segments: VecDeque<Segment>,
+    pub epochs: Epochs,
+    pub producers: Producers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Phase {
+    /// Not yet created, or retired.
+    Absent,
+    Live,
+    /// It may heal if its files are put back, unless recovery had changes that it could not make.
+    Damaged {
+        may_heal: bool,
+    },
+}
+
+/// One entry of the journal. Variants and fields are stored by position: only add at the end.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub serial: u64,
+    /// As it was just before the change.
+    pub high_watermark: i64,
+    pub change: Change,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Change {
+    Create {
+        id: PartitionId,
+        topic_name: String,
+    },
+    /// After a bypass `batch` is only the header, and the whole is synced in the segment.
+    Append {
+        batch: Bytes,
+        now_ms: i64,
+        rolls: bool,
+        indexed: bool,
+    },
+    BeginEpoch(i32),
+    /// `kept` is what is left of the segment that `offset` falls inside.
+    Truncate {
+        offset: i64,
+        kept: Option<Segment>,
+    },
+    /// Replaces a ragged segment with its measured self.
+    Resize(Segment),
+    Reset(i64),
+    AdvanceStart(i64),
+    ExpireProducers {
+        idle_since_ms: i64,
+    },
+    Retire(Fate),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Fate {
+    Delete,
+    SetAside,
+}
+
+/// What a change means for the files. Only a write may happen before its change is committed.
+#[derive(Debug)]
+pub(crate) enum Step {
+    CreateFolder,
+    Write(Write),
+    /// Shortens a segment's files to match it.
+    Cut(Segment),
+    /// Finds where a ragged segment ends.
+    Measure(Segment),
+    Remove {
+        base: i64,
+    },
+    Retire(Fate),
+}
+
+#[derive(Debug)]
+pub(crate) struct Write {
+    pub before: Segment,
+    pub batch: Bytes,
+    pub indexed: bool,
+}
+
+impl Write {
+    /// False for a header that stands for a batch already in the segment.
+    pub fn is_whole(&self) -> bool {
+        self.batch.len() == header_of(&self.batch).total_bytes
+    }
+
+    pub fn end_position(&self) -> u64 {
+        u64::from(self.before.bytes) + header_of(&self.batch).total_bytes as u64
+    }
+}
+
+/// The header of a batch that a log has accepted.
+pub(crate) fn header_of(batch: &[u8]) -> Header {
+    Header::parse(batch).expect("a batch is parsed before it is appended")
+}
+
+impl Ledger {
+    pub fn new(id: PartitionId, topic_name: &str) -> Self {
+        Self {
+            id,
+            topic_name: topic_name.to_owned(),
+            phase: Phase::Absent,
+            start: 0,
+            high_watermark: 0,
+            end: 0,
+            segments: VecDeque::new(),
+            epochs: Epochs::default(),
+            producers: Producers::default(),
+        }
+    }
+
+    pub fn apply(&mut self, entry: &Entry, mut step: impl FnMut(Step)) {
+        self.raise_high_watermark(entry.high_watermark);
+        match entry.change {
+            Change::Create { .. } => {
+                self.phase = Phase::Live;
+                step(Step::CreateFolder);
+            }
+            Change::Append { ref batch, now_ms, rolls, indexed } => {
+                let header = header_of(batch);
+                if rolls {
+                    self.segments.push_back(Segment::new(header.base_offset, now_ms));
+                }
+                let segment = self.segments.back_mut().expect("a log's first batch rolls");
+                step(Step::Write(Write { before: *segment, batch: batch.clone(), indexed }));
+                segment.add(&header, indexed);
+                segment.appended_ms = now_ms;
+                self.epochs.begin(header.leader_epoch, header.base_offset);
+                self.producers.record(&header, now_ms, self.high_watermark);
+                self.end = header.next_offset();
+            }
+            Change::BeginEpoch(epoch) => self.epochs.begin(epoch, self.end),
+            Change::Truncate { offset, kept } => {
+                while let Some(last) = self.segments.pop_back_if(|last| last.base >= offset) {
+                    step(Step::Remove { base: last.base });
+                }
+                if let Some(kept) = kept {
+                    self.shorten(kept, &mut step);
+                }
+                self.end = offset;
+                self.high_watermark = self.high_watermark.min(offset);
+                self.epochs.truncate(offset);
+                self.producers.truncate(offset);
+            }
+            Change::Resize(measured) => self.shorten(measured, &mut step),
+            Change::Reset(offset) => {
+                self.segments.iter().for_each(|segment| step(Step::Remove { base: segment.base }));
+                self.clear(offset);
+            }
+            Change::AdvanceStart(offset) => {
+                while let Some(first) = self.segments.pop_front_if(|first| first.end <= offset) {
+                    step(Step::Remove { base: first.base });
+                }
+                self.start = offset;
+                self.epochs.advance_start(offset);
+            }
+            Change::ExpireProducers { idle_since_ms } => self.producers.expire(idle_since_ms),
+            Change::Retire(fate) => {
+                self.phase = Phase::Absent;
+                self.clear(self.end);
+                step(Step::Retire(fate));
+            }
+        }
+    }
+
+    fn shorten(&mut self, shorter: Segment, step: &mut impl FnMut(Step)) {
+        let found = self.segments.iter_mut().rfind(|segment| segment.base == shorter.base);
+        *found.expect("only a segment of this log is shortened") = shorter;
+        step(Step::Cut(shorter));
+        if shorter.is_ragged {
+            step(Step::Measure(shorter));
+        }
+    }
+
+    fn clear(&mut self, offset: i64) {
+        let empty = Self::new(self.id, &self.topic_name);
+        *self =
+            Self { phase: self.phase, start: offset, high_watermark: offset, end: offset, ..empty };
+    }
+
+    pub fn raise_high_watermark(&mut self, offset: i64) {
+        self.high_watermark = self.high_watermark.max(offset.min(self.end));
+    }
+
+    /// The segment that the next batch goes to, and whether it is a new one.
+    pub fn segment_for(
+        &self,
+        header: &Header,
+        now_ms: i64,
+        options: &LogOptions,
+    ) -> (Segment, bool) {
+        match self.segments.back() {
+            Some(last) if last.accepts(header, now_ms, options) => (*last, false),
+            _ => (Segment::new(header.base_offset, now_ms), true),
+        }
+    }
+
+    /// The first segment that holds `offset` or later ones.
+    pub fn segment_from(&self, offset: i64) -> Option<&Segment> {
+        self.segments.get(self.segments.partition_point(|segment| segment.end <= offset))
+    }
+
+    /// Whether a record or an epoch starts at `offset` or later.
+    pub fn reaches(&self, offset: i64) -> bool {
+        offset < self.end || self.epochs.any_from(offset)
+    }
+
+    /// Where the log starts once retention has taken what it may.
+    pub fn retained_start(&self, now_ms: i64, options: &LogOptions) -> i64 {
+        let (mut start, mut left_bytes) = (self.start, self.size_bytes());
+        for segment in self.segments.iter().take_while(|all| all.end <= self.high_watermark) {
+            left_bytes -= u64::from(segment.bytes);
+            let is_old = options.retention_ms.is_some_and(|ms| segment.age_ms(now_ms) > ms);
+            let is_spare = options.retention_bytes.is_some_and(|bytes| left_bytes >= bytes);
+            if !is_old && !is_spare {
+                break;
+            }
+            start = segment.end;
+        }
+        start
+    }
+
+    pub fn size_bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| u64::from(segment.bytes)).sum()
+    }
+
+    pub fn folder(&self) -> String {
+        format!("{}-{}", self.topic_name, self.id.index)
+    }
+}

@@ -1,0 +1,199 @@
+//! The logs of one data directory.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use klamm_host::{Host, Lane};
+use klamm_protocol::PartitionId;
+use parking_lot::Mutex;
+
+use crate::budget::{Budget, Class, Full};
+use crate::driver::Driver;
+use crate::files::Files;
+use crate::hub::Hub;
+use crate::ledger::{Fate, Ledger};
+use crate::options::Limits;
+use crate::{DataDirectory, Error, Log, LogOptions, StoreOptions, recovery};
+
+/// A handle on the store. Only `open`, `run` and `admit` ever wait.
+#[derive(Clone)]
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    hub: Arc<Hub>,
+    registry: Mutex<Registry>,
+    driver: Mutex<Option<Driver>>,
+    _directory: DataDirectory,
+}
+
+#[derive(Default)]
+struct Registry {
+    logs: BTreeMap<PartitionId, Log>,
+    by_folder: BTreeMap<String, PartitionId>,
+    last_serial: u64,
+}
+
+/// Counters since the store was opened, then gauges.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stats {
+    pub commits: u64,
+    /// Written to the journal, with the padding of each commit.
+    pub committed_bytes: u64,
+    /// The time from the start of each commit to its end, summed.
+    pub commit_micros: u64,
+    pub bypasses: u64,
+    pub bypassed_bytes: u64,
+    pub spills: u64,
+    pub spilled_bytes: u64,
+    pub checkpoints: u64,
+    pub logs: u64,
+    /// What recovery would have to replay.
+    pub journal_used_bytes: u64,
+    /// Memory held by batches that are not yet in their segments.
+    pub unwritten_bytes: u64,
+    /// Memory held by batches that are.
+    pub cached_bytes: u64,
+    /// Free disk space as last measured, less what has been appended and not yet written.
+    pub free_disk_bytes: u64,
+}
+
+impl Store {
+    /// Recovers the logs. Everything in them is synced when this returns.
+    pub async fn open(
+        host: &Host,
+        directory: &DataDirectory,
+        options: StoreOptions,
+    ) -> Result<Self, Error> {
+        let limits = Limits::new(&options);
+        let files = Arc::new(Files::new(host, directory.path()));
+        let journal_dir = options.journal_dir.unwrap_or_else(|| directory.path().to_owned());
+        let (recovering, disk_id) = (files.clone(), directory.disk_id());
+        let recover = move || recovery::recover(&recovering, &journal_dir, disk_id, limits);
+        let (journal, ledgers) = host.disk.run(Lane::Background, recover).await?;
+
+        let budget = Arc::new(Budget::new(files.clone(), limits));
+        budget.expect_journal_growth(journal.growth_beside_data_bytes());
+        budget.measure().await;
+        let hub = Arc::new(Hub::new(host.clock.clone(), files, budget, limits));
+        let mut driver = Driver::new(hub.clone(), journal, options.commit_spacing);
+        let mut registry = Registry::default();
+        for (serial, ledger) in ledgers {
+            let log = Log::new(hub.clone(), serial, &ledger, LogOptions::default());
+            registry.insert(log.clone());
+            driver.adopt(log, ledger);
+        }
+        Ok(Self(Arc::new(Inner {
+            hub,
+            registry: Mutex::new(registry),
+            driver: Mutex::new(Some(driver)),
+            _directory: directory.clone(),
+        })))
+    }
+
+    /// Drives commits, spills and checkpoints. After each commit it calls `on_synced`, holding no
+    /// lock, with the logs whose `synced_end` moved.
+    ///
+    /// It returns `Ok` once `close` has taken effect. After an error nothing more is ever synced.
+    pub async fn run(&self, on_synced: impl Fn(&[PartitionId]) + Send + Sync) -> Result<(), Error> {
+        let driver = self.0.driver.lock().take().ok_or(Error::AlreadyRun)?;
+        let outcome = driver.run(on_synced).await;
+        self.0.hub.stop();
+        outcome
+    }
+
+    /// Refuses further appends, and has `run` write everything out, checkpoint and return.
+    pub fn close(&self) {
+        self.0.hub.stop();
+    }
+
+    /// Every log that is not damaged. Recovered ones keep everything until they are given options.
+    pub fn logs(&self) -> Vec<Log> {
+        let registry = self.0.registry.lock();
+        registry.logs.values().filter(|log| !log.is_damaged()).cloned().collect()
+    }
+
+    /// Logs whose synced records are missing from the disk. Their folders stay as they are until
+    /// `discard_damaged`, `set_aside` or `delete`.
+    pub fn damaged(&self) -> Vec<PartitionId> {
+        let registry = self.0.registry.lock();
+        registry.logs.values().filter(|log| log.is_damaged()).map(Log::id).collect()
+    }
+
+    /// Returns the log, empty if it is new, with `options` set. A damaged log appears empty and
+    /// refuses appends: discard it, then call this again.
+    ///
+    /// A log of another topic with the same name is set aside, so `delete` that one first.
+    pub fn create(&self, id: PartitionId, topic_name: &str, options: LogOptions) -> Log {
+        let mut registry = self.0.registry.lock();
+        if let Some(log) = registry.logs.get(&id) {
+            log.set_options(options);
+            return log.clone();
+        }
+        let ledger = Ledger::new(id, topic_name);
+        if let Some(&older) = registry.by_folder.get(&ledger.folder()) {
+            registry.retire(older, Fate::SetAside);
+        }
+        let log = Log::new(self.0.hub.clone(), registry.last_serial + 1, &ledger, options);
+        log.announce();
+        registry.insert(log.clone());
+        log
+    }
+
+    /// Deletes a log and its folder, if there is one.
+    pub fn delete(&self, id: PartitionId) {
+        self.0.registry.lock().retire(id, Fate::Delete);
+    }
+
+    /// Forgets a log, and keeps its records in a folder whose name ends in `-stray`.
+    pub fn set_aside(&self, id: PartitionId) {
+        self.0.registry.lock().retire(id, Fate::SetAside);
+    }
+
+    /// Sets a log aside if it is damaged, so that `create` starts it afresh.
+    pub fn discard_damaged(&self, id: PartitionId) {
+        let mut registry = self.0.registry.lock();
+        if registry.logs.get(&id).is_some_and(Log::is_damaged) {
+            registry.retire(id, Fate::SetAside);
+        }
+    }
+
+    /// Call before appending. Waits while the memory budget is spent, and refuses while the disk
+    /// is nearly full.
+    pub async fn admit(&self, class: Class) -> Result<(), Full> {
+        self.0.hub.budget.admit(class).await
+    }
+
+    pub fn stats(&self) -> Stats {
+        let logs = self.0.registry.lock().logs.len() as u64;
+        let hub = &self.0.hub;
+        Stats {
+            logs,
+            unwritten_bytes: hub.budget.unwritten_bytes(),
+            free_disk_bytes: hub.budget.free_bytes(),
+            ..*hub.stats.lock()
+        }
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // Logs refer to the hub, so those still listed there would keep it alive.
+        self.hub.stop();
+        self.hub.take_changed(&mut Vec::new());
+    }
+}
+
+impl Registry {
+    fn insert(&mut self, log: Log) {
+        self.last_serial = self.last_serial.max(log.serial());
+        self.by_folder.insert(log.folder().to_owned(), log.id());
+        self.logs.insert(log.id(), log);
+    }
+
+    fn retire(&mut self, id: PartitionId, fate: Fate) {
+        if let Some(log) = self.logs.remove(&id) {
+            self.by_folder.remove(log.folder());
+            log.retire(fate);
+        }
+    }
+}
