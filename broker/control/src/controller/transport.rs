@@ -1,0 +1,80 @@
+//! The quorum's messages over peer links: one call at a time on each link, and idle links kept.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use klamm_host::{Net, SocketOptions};
+use klamm_peer::{Channel, Error, Identity, Link};
+use klamm_protocol::NodeId;
+use klamm_quorum::{Address, Quorum, Transport};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+/// A link that has idled for longer may lead to a machine that has gone. A vote must not wait on it.
+const MAX_IDLE: Duration = Duration::from_secs(2);
+
+/// Ends a link whose caller has gone. Long enough for a snapshot to arrive.
+const SERVE_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Links {
+    net: Arc<dyn Net>,
+    node_id: NodeId,
+    idle: Mutex<BTreeMap<NodeId, Vec<(Instant, Link)>>>,
+}
+
+impl Links {
+    pub fn new(net: Arc<dyn Net>, node_id: NodeId) -> Self {
+        Self { net, node_id, idle: Mutex::default() }
+    }
+
+    fn take_idle(&self, to: NodeId) -> Option<Link> {
+        let mut idle = self.idle.lock();
+        let links = idle.get_mut(&to)?;
+        links.retain(|(since, _)| since.elapsed() < MAX_IDLE);
+        links.pop().map(|(_, link)| link)
+    }
+
+    async fn exchange(&self, to: NodeId, mut link: Link, request: &Bytes) -> Result<Bytes, Error> {
+        link.send(request).await?;
+        let reply = link.receive().await?;
+        self.idle.lock().entry(to).or_default().push((Instant::now(), link));
+        Ok(reply)
+    }
+
+    async fn connect(&self, to: &Address) -> Result<Link, Error> {
+        // The quorum's own messages carry and check the cluster id.
+        let us = Identity { node_id: self.node_id, cluster_id: None };
+        let (address, options) = ((to.host.as_str(), to.port), SocketOptions::default());
+        klamm_peer::connect(&*self.net, address, options, us, Some(to.node_id), Channel::Quorum)
+            .await
+    }
+}
+
+impl Transport for Links {
+    async fn call(&self, to: &Address, request: Bytes) -> io::Result<Bytes> {
+        // A kept link fails when the peer has restarted, which says nothing about a new one.
+        if let Some(link) = self.take_idle(to.node_id)
+            && let Ok(reply) = self.exchange(to.node_id, link, &request).await
+        {
+            return Ok(reply);
+        }
+        let link = self.connect(to).await.map_err(io::Error::other)?;
+        self.exchange(to.node_id, link, &request).await.map_err(io::Error::other)
+    }
+}
+
+pub async fn serve(quorum: &Quorum, mut link: Link) -> Result<(), Error> {
+    loop {
+        let exchange = async {
+            let request = link.receive().await?;
+            link.send(&quorum.handle(request).await).await
+        };
+        match timeout(SERVE_TIMEOUT, exchange).await {
+            Ok(outcome) => outcome?,
+            Err(_) => return Ok(()),
+        }
+    }
+}

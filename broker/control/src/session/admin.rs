@@ -1,0 +1,114 @@
+//! The requests that clients make through a broker. Each gives one result for each item, in order.
+
+use std::time::Duration;
+
+use klamm_metadata::{ConfigChange, CreatedTopic, Image, NewPartitions, NewTopic, unknown_topic};
+use klamm_protocol::{Failure, ResponseError, TopicId, TopicRef, id_text};
+use tokio::time::{Instant, timeout_at};
+
+use super::{Session, each, wrong_reply};
+use crate::settings;
+use crate::wire::{Reply, Request};
+
+/// Keeps a client's timeout from overflowing the clock.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
+impl Session {
+    /// Waits up to `patience` for brokers that are announced but have not started.
+    pub async fn create_topics(
+        &self,
+        topics: Vec<NewTopic>,
+        validate_only: bool,
+        patience: Duration,
+    ) -> Vec<Result<CreatedTopic, Failure>> {
+        // Ending early lets the reason reach a client whose own timer has the same length.
+        let deadline = Instant::now() + patience.min(LONGEST_WAIT) * 9 / 10;
+        let entropy = &self.shared.host.entropy;
+        let topics: Vec<_> = topics.into_iter().map(|topic| (entropy.uuid(), topic)).collect();
+        let mut images = self.images();
+        loop {
+            // Topics that an earlier round created are known by their ids, and succeed again.
+            let defaults = settings::topic_defaults(&self.shared.config);
+            images.mark_unchanged();
+            let request = Request::CreateTopics { topics: topics.clone(), defaults, validate_only };
+            let mut results = match self.call_within(deadline - Instant::now(), request).await {
+                Ok(Reply::Created(results)) if results.len() == topics.len() => results,
+                other => return vec![Err(other.err().unwrap_or_else(wrong_reply)); topics.len()],
+            };
+            let failures = results.iter_mut().filter_map(|result| result.as_mut().err());
+            let mut too_early = false;
+            for failure in failures.filter(|it| it.code == ResponseError::BrokerNotAvailable) {
+                failure.code = ResponseError::InvalidReplicationFactor;
+                too_early = true;
+            }
+            if !too_early
+                || Instant::now() >= deadline
+                || timeout_at(deadline, images.changed()).await.is_err()
+            {
+                return results;
+            }
+        }
+    }
+
+    pub async fn create_partitions(
+        &self,
+        topics: Vec<NewPartitions>,
+        validate_only: bool,
+        patience: Duration,
+    ) -> Vec<Result<(), Failure>> {
+        let count = topics.len();
+        let request = Request::CreatePartitions { topics, validate_only };
+        each(count, self.call_within(patience, request).await)
+    }
+
+    /// Gives the id and the name of each deleted topic.
+    pub async fn delete_topics(
+        &self,
+        topics: Vec<TopicRef>,
+        patience: Duration,
+    ) -> Vec<Result<(TopicId, String), Failure>> {
+        if !self.shared.config.delete_topic_enable {
+            let message = "topic deletion is disabled; set delete.topic.enable=true to allow it";
+            let failure = Failure::new(ResponseError::TopicDeletionDisabled, message);
+            return vec![Err(failure); topics.len()];
+        }
+        // Names become ids first, so that a retry cannot delete a later topic of the same name.
+        if let Err(failure) = self.call_within(patience, Request::Refresh).await {
+            return vec![Err(failure); topics.len()];
+        }
+        let image = self.image();
+        let mut results: Vec<_> = topics.iter().map(|topic| resolve(&image, topic)).collect();
+        let ids: Vec<_> = results.iter().flatten().map(|(id, _)| *id).collect();
+        let outcomes =
+            each(ids.len(), self.call_within(patience, Request::DeleteTopics(ids)).await);
+        for (result, outcome) in results.iter_mut().filter(|result| result.is_ok()).zip(outcomes) {
+            if let Err(failure) = outcome {
+                *result = Err(failure);
+            }
+        }
+        results
+    }
+
+    pub async fn alter_configs(
+        &self,
+        changes: Vec<ConfigChange>,
+        validate_only: bool,
+    ) -> Vec<Result<(), Failure>> {
+        let count = changes.len();
+        let request = Request::AlterConfigs { changes, validate_only };
+        each(count, self.call_within(Duration::ZERO, request).await)
+    }
+}
+
+fn resolve(image: &Image, topic: &TopicRef) -> Result<(TopicId, String), Failure> {
+    let found = match topic {
+        TopicRef::Name(name) => image.topic(name).ok_or_else(|| unknown_topic(name)),
+        TopicRef::Id(id) => image.topic_by_id(*id).ok_or_else(|| {
+            Failure::new(
+                ResponseError::UnknownTopicId,
+                format!("no topic has the id {}", id_text(*id)),
+            )
+        }),
+    };
+    found.map(|topic| (topic.id, topic.name.clone()))
+}

@@ -1,0 +1,75 @@
+//! What the control plane takes from a node's settings.
+
+use std::time::Duration;
+
+use klamm_config::BrokerConfig;
+use klamm_metadata::{Endpoint, Policy, TopicDefaults};
+use klamm_protocol::parse_id_text;
+use klamm_quorum::Address;
+use uuid::Uuid;
+
+/// Keeps a very long interval from overflowing the clock.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(365 * 86_400);
+
+pub struct ControllerSettings {
+    pub session_timeout: Duration,
+    pub rebalance_interval: Option<Duration>,
+    pub policy: Policy,
+}
+
+impl ControllerSettings {
+    pub fn new(config: &BrokerConfig) -> Self {
+        let interval = Duration::from_secs(config.leader_imbalance_check_interval_seconds);
+        Self {
+            session_timeout: session_timeout(config),
+            rebalance_interval: config
+                .auto_leader_rebalance_enable
+                .then_some(interval.min(LONGEST_INTERVAL)),
+            policy: Policy::of(config),
+        }
+    }
+}
+
+pub fn session_timeout(config: &BrokerConfig) -> Duration {
+    Duration::from_millis(config.broker_session_timeout_ms)
+}
+
+/// Requests are resent as soon as that can help, so the retries and their backoff only bound the time.
+pub fn shutdown_patience(config: &BrokerConfig) -> Duration {
+    let (retries, backoff_ms) =
+        (config.controlled_shutdown_max_retries, config.controlled_shutdown_retry_backoff_ms);
+    Duration::from_millis(retries.saturating_mul(backoff_ms)).max(session_timeout(config))
+}
+
+pub fn cluster_id(config: &BrokerConfig) -> Option<Uuid> {
+    parse_id_text(config.klamm_cluster_id.as_deref()?)
+}
+
+pub fn voters(config: &BrokerConfig) -> Vec<Address> {
+    let addresses = config.voters.iter().filter_map(|voter| {
+        Some(Address { node_id: voter.id?, host: voter.host.clone(), port: voter.port })
+    });
+    addresses.collect()
+}
+
+pub fn endpoints(config: &BrokerConfig) -> Vec<Endpoint> {
+    let advertised = config.advertised_listeners.iter().cloned();
+    advertised
+        .filter(|listener| !config.controller_listener_names.contains(&listener.name))
+        .map(|listener| Endpoint {
+            listener: listener.name,
+            host: listener.host,
+            port: listener.port,
+        })
+        .collect()
+}
+
+pub fn topic_defaults(config: &BrokerConfig) -> TopicDefaults {
+    // Where one voter is also a broker, the others are taken to be.
+    let combined = if config.roles.controller { config.voters.len() } else { 0 };
+    TopicDefaults {
+        partitions: config.num_partitions,
+        replication_factor: config.default_replication_factor,
+        announced_brokers: config.klamm_expected_brokers.unwrap_or(combined),
+    }
+}

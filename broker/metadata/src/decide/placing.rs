@@ -1,0 +1,117 @@
+//! Where new partitions go, whether the client or the controller chooses, and how they start.
+
+use std::collections::BTreeSet;
+
+use klamm_protocol::{Failure, NodeId, PartitionId, ResponseError, TopicId};
+
+use super::{Draft, Policy};
+use crate::{Broker, Partition, Record};
+
+/// The most partitions that a cluster holds.
+pub const MAX_PARTITIONS: usize = 200_000;
+
+/// The most partitions that one request adds, which bounds an entry of the metadata log.
+pub const MAX_PARTITIONS_PER_REQUEST: usize = 10_000;
+
+impl Draft {
+    /// Takes `added` partitions from what the request may still add.
+    pub(super) fn check_room(&self, added: usize, budget: &mut usize) -> Result<(), Failure> {
+        let held = self.image.partition_count();
+        let message = if added > *budget {
+            format!(
+                "one request may add at most {MAX_PARTITIONS_PER_REQUEST} partitions; \
+                 ask for fewer, then add more"
+            )
+        } else if held + added > MAX_PARTITIONS {
+            format!(
+                "the cluster has {held} partitions, and {added} more would pass its limit of \
+                 {MAX_PARTITIONS}; delete topics first"
+            )
+        } else {
+            *budget -= added;
+            return Ok(());
+        };
+        Err(Failure::new(ResponseError::PolicyViolation, message))
+    }
+
+    /// Uses brokers that are not live only where the live ones are too few.
+    pub(super) fn place(
+        &self,
+        existing: &[Partition],
+        added: usize,
+        replicas: usize,
+    ) -> Result<Vec<Vec<NodeId>>, Failure> {
+        let (mut usable, absent): (Vec<_>, Vec<_>) =
+            self.image.brokers().partition(|broker| broker.is_live());
+        if usable.is_empty() {
+            let message = "every broker is fenced or stopping; try again when one is back";
+            return Err(Failure::new(ResponseError::BrokerNotAvailable, message));
+        }
+        usable.extend(absent.into_iter().take(replicas.saturating_sub(usable.len())));
+        let brokers: Vec<_> = usable
+            .into_iter()
+            .map(|Broker { id, rack, .. }| klamm_placement::Broker {
+                id: *id,
+                rack: rack.as_deref(),
+                load: self.image.load(*id),
+            })
+            .collect();
+        let existing: Vec<_> = existing.iter().map(|known| known.replicas.as_slice()).collect();
+        klamm_placement::assign(&brokers, &existing, added, replicas).map_err(|error| {
+            Failure::new(ResponseError::InvalidReplicationFactor, error.to_string())
+        })
+    }
+
+    /// Checks a client's own choice of `replicas` brokers for each partition.
+    pub(super) fn check_assignments(
+        &self,
+        assignments: &[Vec<NodeId>],
+        replicas: usize,
+    ) -> Result<(), Failure> {
+        for brokers in assignments {
+            let unknown = brokers.iter().find(|id| self.image.broker(**id).is_none());
+            let problem = if brokers.is_empty() {
+                "is empty; name at least one broker".into()
+            } else if let Some(id) = unknown {
+                format!("names broker {id}, which has never registered; name only known brokers")
+            } else if BTreeSet::from_iter(brokers).len() != brokers.len() {
+                "names a broker twice; each replica needs its own broker".into()
+            } else if brokers.len() != replicas {
+                format!(
+                    "differs in length from the other partitions; give each {replicas} replicas"
+                )
+            } else if !brokers.iter().any(|id| self.image.is_live(*id)) {
+                "has only fenced or stopping brokers; include a running one".into()
+            } else {
+                continue;
+            };
+            let message = format!("the replica assignment {brokers:?} {problem}");
+            return Err(Failure::new(ResponseError::InvalidReplicaAssignment, message));
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_partitions(&mut self, topic: TopicId, assignments: Vec<Vec<NodeId>>) {
+        for replicas in assignments {
+            let Some(known) = self.image.topic_by_id(topic) else { return };
+            let id = PartitionId { topic, index: known.partitions.len() as i32 };
+            let policy = Policy::resolve(&self.image, &known.configs, &replicas, self.policy);
+            let min_isr = policy.min_isr_among(replicas.len());
+            // Nothing is committed yet, so absent replicas are as complete as the others.
+            let (isr, absent): (Vec<_>, _) =
+                replicas.iter().partition(|id| self.image.is_live(**id));
+            let state = Partition {
+                elr: if isr.len() < min_isr { absent } else { Vec::new() },
+                leader: isr.first().copied(),
+                replicas,
+                isr,
+                restarted: Vec::new(),
+                leader_epoch: 0,
+                partition_epoch: 0,
+                min_isr,
+                last_unclean_epoch: None,
+            };
+            self.write(Record::partition(id, state));
+        }
+    }
+}

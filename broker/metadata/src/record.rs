@@ -1,0 +1,130 @@
+//! The stored form of metadata. Log entries and snapshots are both lists of records.
+//!
+//! Postcard is positional, so a released variant never changes or moves. New state gets a new
+//! variant at the end, written only once the cluster's feature level allows it.
+
+use klamm_protocol::{NodeId, PartitionId, TopicId};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Configs, Endpoint, LogEnd, Partition};
+
+/// The highest feature level that this build understands. It is also the first byte of every
+/// encoded list, so that an older build refuses records by name instead of misreading them.
+pub const FEATURE_LEVEL: u8 = 1;
+
+/// Fields named `after` hold the offset of the image that the decision was made from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Record {
+    Cluster {
+        id: Uuid,
+        feature_level: u8,
+    },
+    /// Replaces any earlier process with this node id. The new one starts fenced.
+    BrokerRegistered {
+        id: NodeId,
+        epoch: i64,
+        incarnation: Uuid,
+        disk_id: Uuid,
+        rack: Option<String>,
+        endpoints: Vec<Endpoint>,
+        settings: Configs,
+    },
+    BrokerState {
+        id: NodeId,
+        fenced: bool,
+        stopping: bool,
+        after: u64,
+    },
+    /// Replaces a broker's dynamic settings or, with no id, the defaults for all brokers.
+    BrokerConfigs {
+        id: Option<NodeId>,
+        configs: Configs,
+    },
+    TopicCreated {
+        id: TopicId,
+        name: String,
+    },
+    TopicConfigs {
+        id: TopicId,
+        configs: Configs,
+    },
+    /// Replaces a partition, or adds the topic's next one.
+    Partition {
+        topic: TopicId,
+        index: i32,
+        replicas: Vec<NodeId>,
+        isr: Vec<NodeId>,
+        elr: Vec<NodeId>,
+        restarted: Vec<(NodeId, LogEnd)>,
+        leader: Option<NodeId>,
+        leader_epoch: i32,
+        partition_epoch: i32,
+        min_isr: u32,
+        last_unclean_epoch: Option<i32>,
+    },
+    /// Removes a topic and leaves a tombstone, which is a broker's only leave to delete its logs.
+    TopicDeleted {
+        id: TopicId,
+        after: u64,
+    },
+    /// Forgets the deletions that the image at `offset` already showed.
+    TombstonesDropped {
+        offset: u64,
+    },
+    ProducerIds {
+        next: i64,
+    },
+}
+
+impl Record {
+    pub(crate) fn partition(id: PartitionId, state: Partition) -> Self {
+        Self::Partition {
+            topic: id.topic,
+            index: id.index,
+            replicas: state.replicas,
+            isr: state.isr,
+            elr: state.elr,
+            restarted: state.restarted,
+            leader: state.leader,
+            leader_epoch: state.leader_epoch,
+            partition_epoch: state.partition_epoch,
+            min_isr: state.min_isr as u32,
+            last_unclean_epoch: state.last_unclean_epoch,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FormatError {
+    #[error(
+        "the cluster's metadata has format version {0}, but this build reads only up to \
+         {FEATURE_LEVEL}; run a newer version of Klamm"
+    )]
+    Newer(u8),
+
+    #[error("the cluster's metadata cannot be read ({0}); replace this node's data directory")]
+    Damaged(String),
+}
+
+pub fn encode_records(records: &[Record]) -> Vec<u8> {
+    encode(&records)
+}
+
+pub fn decode_records(bytes: &[u8]) -> Result<Vec<Record>, FormatError> {
+    decode(bytes)
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_extend(value, vec![FEATURE_LEVEL]).expect("records always serialize")
+}
+
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, FormatError> {
+    match bytes.split_first() {
+        Some((&version, _)) if version > FEATURE_LEVEL => Err(FormatError::Newer(version)),
+        Some((1.., body)) => {
+            postcard::from_bytes(body).map_err(|error| FormatError::Damaged(error.to_string()))
+        }
+        _ => Err(FormatError::Damaged("it has no version".into())),
+    }
+}

@@ -1,0 +1,106 @@
+//! What the image holds about each broker, topic and partition.
+
+use std::collections::BTreeMap;
+
+use klamm_protocol::{NodeId, PartitionId, TopicId};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// Settings by their Kafka names.
+pub type Configs = BTreeMap<String, String>;
+
+/// An advertised listener. Part of the stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub listener: String,
+    pub host: String,
+    pub port: u16,
+}
+
+/// The latest process to register under a node id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Broker {
+    pub id: NodeId,
+    /// Grows with every process start.
+    pub epoch: i64,
+    /// Random, and different for every process.
+    pub incarnation: Uuid,
+    pub disk_id: Uuid,
+    pub rack: Option<String>,
+    pub endpoints: Vec<Endpoint>,
+    /// The settings from the broker's own file that the controller's decisions depend on.
+    pub settings: Configs,
+    pub fenced: bool,
+    /// In controlled shutdown. Only a new process clears this.
+    pub stopping: bool,
+    /// Images with a greater offset show the present values of `fenced` and `stopping`.
+    pub changed_after: u64,
+}
+
+impl Broker {
+    pub fn endpoint(&self, listener: &str) -> Option<&Endpoint> {
+        self.endpoints.iter().find(|endpoint| endpoint.listener.eq_ignore_ascii_case(listener))
+    }
+
+    /// Only a live broker may lead or be in an ISR.
+    pub fn is_live(&self) -> bool {
+        !self.fenced && !self.stopping
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Topic {
+    pub id: TopicId,
+    pub name: String,
+    /// Only the settings made on this topic.
+    pub configs: Configs,
+    pub partitions: Vec<Partition>,
+}
+
+impl Topic {
+    pub fn partition(&self, index: i32) -> Option<&Partition> {
+        self.partitions.get(usize::try_from(index).ok()?)
+    }
+
+    pub fn partitions_with_ids(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
+        (0..).map(|index| PartitionId { topic: self.id, index }).zip(&self.partitions)
+    }
+
+    pub fn is_internal(&self) -> bool {
+        crate::is_internal_topic(&self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Partition {
+    /// The first is the preferred leader.
+    pub replicas: Vec<NodeId>,
+    /// Only live brokers. Empty exactly when there is no leader.
+    pub isr: Vec<NodeId>,
+    /// Eligible leader replicas: they left the ISR as it fell below `min_isr`. The high watermark
+    /// has stood still since then, so they hold every committed record.
+    pub elr: Vec<NodeId>,
+    /// Where the logs of replicas outside the ISR ended when they restarted. Kept only where an
+    /// election may need it.
+    pub restarted: Vec<(NodeId, LogEnd)>,
+    pub leader: Option<NodeId>,
+    /// Grows whenever `leader` changes.
+    pub leader_epoch: i32,
+    /// Grows with every change.
+    pub partition_epoch: i32,
+    /// Never above the number of replicas.
+    pub min_isr: usize,
+    /// The leader epoch that the latest unclean election began.
+    pub last_unclean_epoch: Option<i32>,
+}
+
+/// How far a log reaches. The greater of two is the more complete. Part of the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LogEnd {
+    pub last_epoch: i32,
+    pub end_offset: i64,
+}
+
+impl LogEnd {
+    pub const EMPTY: Self = Self { last_epoch: -1, end_offset: 0 };
+}
