@@ -18,8 +18,9 @@ pub fn predecessor_is_gone(layout: Layout, observed: &Observed) -> Result<(), Ve
         let is_deleted = object.deletion_timestamp.is_some();
         layout.is_ours(*kind, object)
             && match kind {
-                Kind::Pod => !runs && is_deleted,
-                Kind::Claim => !runs && (is_deleted || owners.any(|one| one.kind == "StatefulSet")),
+                Kind::Pod | Kind::Claim => {
+                    !runs && (is_deleted || owners.any(|one| one.kind == "StatefulSet"))
+                }
                 _ => owners.any(|one| {
                     one.controller == Some(true)
                         && Some(&one.uid) != layout.cluster.metadata.uid.as_ref()

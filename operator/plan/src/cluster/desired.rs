@@ -4,22 +4,17 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use klamm_api::Resources;
-use klamm_config::{Values, write_properties};
-use klamm_protocol::NodeId;
 use serde_json::{Value, json};
 
 use super::children::{Child, digest};
 use super::identity::{CLUSTER_ID_KEY, Identity, RECORD_KEY};
-use super::layout::{CONTROLLER_PORT, DATA_VOLUME, HTTP_PORT, Pool, REPLICATION_PORT, is_broker};
+use super::layout::{DATA_PATH, DATA_VOLUME, HTTP_PORT, Pool, is_broker};
 use super::{Kind, Layout, pods};
 use crate::settings::BrokerSettings;
 
 const USER_ID: i64 = 65532;
 const CONFIG_PATH: &str = "/etc/klamm";
-const DATA_PATH: &str = "/var/lib/klamm";
 const DEFAULT_REQUESTS: [(&str, &str); 2] = [("cpu", "100m"), ("memory", "256Mi")];
-const CONTROLLER: (&str, i32) = ("controller", CONTROLLER_PORT);
-const REPLICATION: (&str, i32) = ("replication", REPLICATION_PORT);
 
 #[derive(Clone, Copy)]
 pub struct Desired<'a> {
@@ -116,7 +111,9 @@ impl<'a> Desired<'a> {
                 "metadata": {"labels": labels, "annotations": {pods::REVISION: revision}},
                 "spec": pod,
             },
-            "volumeClaimTemplates": [{"metadata": {"name": DATA_VOLUME, "labels": labels}, "spec": claim}],
+            "volumeClaimTemplates": [
+                {"metadata": {"name": DATA_VOLUME, "labels": labels}, "spec": claim},
+            ],
             "persistentVolumeClaimRetentionPolicy": {
                 "whenDeleted": storage.deletion_policy,
                 "whenScaled": "Retain",
@@ -142,6 +139,14 @@ impl<'a> Desired<'a> {
                 "failureThreshold": failures,
             })
         };
+        let spread = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| {
+            json!({
+                "topologyKey": key,
+                "maxSkew": 1,
+                "whenUnsatisfiable": "ScheduleAnyway",
+                "labelSelector": {"matchLabels": self.layout.pool_labels(pool)},
+            })
+        });
         json!({
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
@@ -155,12 +160,7 @@ impl<'a> Desired<'a> {
                 "fsGroupChangePolicy": "OnRootMismatch",
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
-            "topologySpreadConstraints": (["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| json!({
-                "topologyKey": key,
-                "maxSkew": 1,
-                "whenUnsatisfiable": "ScheduleAnyway",
-                "labelSelector": {"matchLabels": self.layout.pool_labels(pool)},
-            }))),
+            "topologySpreadConstraints": spread,
             "containers": [{
                 "name": pods::CONTAINER,
                 "image": self.image(),
@@ -193,64 +193,6 @@ impl<'a> Desired<'a> {
             }],
             "volumes": [{"name": "config", "configMap": {"name": config_name}}],
         })
-    }
-
-    fn file(&self, id: NodeId, settings: &BrokerSettings) -> String {
-        let mut properties = settings.for_node(id);
-        // A topic made by a client's first request would race its KafkaTopic.
-        properties.entry("auto.create.topics.enable".into()).or_insert("false".into());
-        let brokers = self.layout.cluster.spec.brokers.replicas;
-        properties.insert("klamm.expected.brokers".into(), brokers.to_string());
-        properties.extend(self.own_keys(id));
-        write_properties(&properties)
-    }
-
-    fn own_keys(&self, id: NodeId) -> Values {
-        let address = |id, port| format!("{}:{port}", self.layout.host(&self.layout.pod(id)));
-        let list = |listeners: Vec<(&str, i32)>, rest: &dyn Fn(i32) -> String| {
-            let entry =
-                |(name, port): (&str, i32)| format!("{}:{}", name.to_uppercase(), rest(port));
-            listeners.into_iter().map(entry).collect::<Vec<_>>().join(",")
-        };
-        let voters = self.identity.voters.iter();
-        let voters: Vec<_> =
-            voters.map(|id| format!("{id}@{}", address(*id, CONTROLLER_PORT))).collect();
-        let roles = match (is_broker(id), self.identity.voters.contains(&id)) {
-            (true, true) => "broker,controller",
-            (true, false) => "broker",
-            (false, _) => "controller",
-        };
-        let mut known = vec![CONTROLLER];
-        let mut keys = vec![
-            ("node.id", id.to_string()),
-            ("process.roles", roles.into()),
-            ("controller.quorum.voters", voters.join(",")),
-            ("controller.listener.names", CONTROLLER.0.to_uppercase()),
-            ("listeners", list(self.listeners(id), &|port| format!("//0.0.0.0:{port}"))),
-            ("log.dirs", DATA_PATH.into()),
-            ("klamm.http.address", format!("0.0.0.0:{HTTP_PORT}")),
-        ];
-        if is_broker(id) {
-            known.extend(self.broker_listeners());
-            let advertised =
-                list(self.broker_listeners(), &|port| format!("//{}", address(id, port)));
-            keys.push(("advertised.listeners", advertised));
-            keys.push(("inter.broker.listener.name", REPLICATION.0.to_uppercase()));
-        }
-        keys.push(("listener.security.protocol.map", list(known, &|_| "PLAINTEXT".into())));
-        keys.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
-    }
-
-    /// The names and ports on which node `id` listens.
-    fn listeners(&self, id: NodeId) -> Vec<(&'a str, i32)> {
-        let mut listeners = if is_broker(id) { self.broker_listeners() } else { vec![] };
-        listeners.extend(self.identity.voters.contains(&id).then_some(CONTROLLER));
-        listeners
-    }
-
-    fn broker_listeners(&self) -> Vec<(&'a str, i32)> {
-        let for_clients = self.layout.cluster.spec.listeners.iter();
-        for_clients.map(|one| (one.name.as_str(), one.port)).chain([REPLICATION]).collect()
     }
 }
 

@@ -22,6 +22,7 @@ pub const HTTP_PORT: i32 = 9404;
 
 pub const FIRST_CONTROLLER_ID: NodeId = 1000;
 pub const DATA_VOLUME: &str = "data";
+pub const DATA_PATH: &str = "/var/lib/klamm";
 
 /// The operator's own settings.
 #[derive(Clone, Debug)]

@@ -9,6 +9,7 @@ mod identity;
 mod layout;
 mod observed;
 mod pods;
+mod properties;
 mod roll;
 mod step;
 #[cfg(test)]
