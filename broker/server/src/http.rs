@@ -1,0 +1,77 @@
+//! `/metrics`, `/livez` and `/readyz`, with one request to a connection.
+//!
+//! It runs on the node's own threads, so a node that is stuck fails its liveness probe, while one
+//! that is recovering or has no quorum passes it.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Duration;
+
+use klamm_host::{Connection, Listener, Net, SocketOptions};
+use klamm_node::Monitor;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::task::JoinHandle;
+
+use crate::net::RealNet;
+
+const MOST_CONNECTIONS: usize = 64;
+const MOST_REQUEST_BYTES: u64 = 16 << 10;
+const DEADLINE: Duration = Duration::from_secs(10);
+/// Accepting fails while the process is out of descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub async fn listen(address: &str) -> io::Result<Box<dyn Listener>> {
+    let parts = address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+    let (host, port) = parts.ok_or_else(|| io::Error::other("it has no port"))?;
+    RealNet.listen(host.trim_matches(['[', ']']), port, SocketOptions::default()).await
+}
+
+pub async fn serve(mut listener: Box<dyn Listener>, monitor: Monitor) {
+    let mut exchanges = VecDeque::<JoinHandle<_>>::new();
+    loop {
+        let Ok(connection) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        // The oldest gives way, so that idle connections cannot keep a probe out.
+        exchanges.retain(|exchange| !exchange.is_finished());
+        if exchanges.len() == MOST_CONNECTIONS
+            && let Some(oldest) = exchanges.pop_front()
+        {
+            oldest.abort();
+        }
+        let exchange = exchange(connection, monitor.clone());
+        exchanges.push_back(tokio::spawn(tokio::time::timeout(DEADLINE, exchange)));
+    }
+}
+
+async fn exchange(mut connection: Connection, monitor: Monitor) -> io::Result<()> {
+    let mut lines = BufReader::new(connection.reader.take(MOST_REQUEST_BYTES)).lines();
+    let request = lines.next_line().await?.unwrap_or_default();
+    // Closing with headers unread would reset the connection, and could lose the reply.
+    while !lines.next_line().await?.ok_or(io::ErrorKind::UnexpectedEof)?.is_empty() {}
+
+    let mut words = request.split([' ', '?']);
+    let (method, path) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    let (status, body) = answer(method, path, &monitor);
+    let reply = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
+         Content-Length: {}\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n{}",
+        body.len(),
+        if method == "HEAD" { "" } else { &body },
+    );
+    connection.writer.write_all(reply.as_bytes()).await
+}
+
+fn answer(method: &str, path: &str, monitor: &Monitor) -> (&'static str, String) {
+    match path {
+        _ if !["GET", "HEAD"].contains(&method) => ("405 Method Not Allowed", "use GET\n".into()),
+        "/metrics" => ("200 OK", monitor.metrics_text()),
+        "/livez" => ("200 OK", "alive\n".into()),
+        "/readyz" => match monitor.readiness() {
+            Ok(()) => ("200 OK", "ready\n".into()),
+            Err(reason) => ("503 Service Unavailable", format!("{reason}\n")),
+        },
+        _ => ("404 Not Found", "try /metrics, /livez or /readyz\n".into()),
+    }
+}

@@ -1,0 +1,202 @@
+//! TCP through the kernel.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use klamm_host::{Connection, FileRange, Listener, Net, Sink, SocketOptions};
+use rustix::net::sockopt;
+use tokio::io::{AsyncWrite, AsyncWriteExt, Interest};
+use tokio::net::tcp::OwnedWriteHalf;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+/// After a failover, every client reconnects at once. The kernel lowers it to `somaxconn`.
+const BACKLOG: u32 = 4096;
+/// Finds a peer that lost power in two minutes, where the kernel's defaults take two hours.
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+const KEEPALIVE_PROBES: u32 = 6;
+
+pub struct RealNet;
+
+impl Net for RealNet {
+    fn listen<'a>(
+        &'a self,
+        host: &'a str,
+        port: u16,
+        options: SocketOptions,
+    ) -> BoxFuture<'a, io::Result<Box<dyn Listener>>> {
+        Box::pin(async move {
+            let addresses = match host {
+                "" => {
+                    vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()]
+                }
+                host => resolve(host, port).await?,
+            };
+            let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
+            for address in addresses {
+                outcome = bind(address, options);
+                // Binding another address of a taken port would split clients between two servers.
+                if !outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::AddrInUse) {
+                    break;
+                }
+            }
+            Ok(Box::new(RealListener(outcome?)) as Box<dyn Listener>)
+        })
+    }
+
+    fn connect<'a>(
+        &'a self,
+        host: &'a str,
+        port: u16,
+        options: SocketOptions,
+    ) -> BoxFuture<'a, io::Result<Connection>> {
+        Box::pin(async move {
+            let mut failure = ErrorKind::AddrNotAvailable.into();
+            for address in resolve(host, port).await? {
+                match async { socket(address, options)?.connect(address).await }.await {
+                    Ok(stream) => return Ok(connection(stream, address)),
+                    Err(error) => failure = error,
+                }
+            }
+            Err(failure)
+        })
+    }
+}
+
+/// IPv4 comes first, as in Java, so that `localhost` means what it does to Kafka.
+async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    let mut addresses: Vec<_> = tokio::net::lookup_host((host, port)).await?.collect();
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    Ok(addresses)
+}
+
+/// Accepted connections inherit these options from their listener.
+fn socket(address: SocketAddr, options: SocketOptions) -> io::Result<TcpSocket> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_nodelay(true)?;
+    socket.set_keepalive(true)?;
+    sockopt::set_tcp_keepidle(&socket, KEEPALIVE_IDLE)?;
+    sockopt::set_tcp_keepintvl(&socket, KEEPALIVE_INTERVAL)?;
+    sockopt::set_tcp_keepcnt(&socket, KEEPALIVE_PROBES)?;
+    options.send_buffer_bytes.map_or(Ok(()), |bytes| socket.set_send_buffer_size(bytes))?;
+    options.receive_buffer_bytes.map_or(Ok(()), |bytes| socket.set_recv_buffer_size(bytes))?;
+    Ok(socket)
+}
+
+fn bind(address: SocketAddr, options: SocketOptions) -> io::Result<TcpListener> {
+    let socket = socket(address, options)?;
+    socket.set_reuseaddr(true)?;
+    if address.is_ipv6() {
+        sockopt::set_ipv6_v6only(&socket, false)?;
+    }
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+fn connection(stream: TcpStream, mut remote: SocketAddr) -> Connection {
+    // An IPv4 client of an IPv6 listener is known by its IPv4 address.
+    remote.set_ip(remote.ip().to_canonical());
+    let (reader, writer) = stream.into_split();
+    Connection { reader: Box::new(reader), writer: Box::new(RealSink(writer)), remote }
+}
+
+struct RealListener(TcpListener);
+
+impl Listener for RealListener {
+    fn accept(&mut self) -> BoxFuture<'_, io::Result<Connection>> {
+        Box::pin(async { self.0.accept().await.map(|(stream, remote)| connection(stream, remote)) })
+    }
+}
+
+struct RealSink(OwnedWriteHalf);
+
+impl Sink for RealSink {
+    fn send_file<'a>(&'a mut self, range: &'a FileRange) -> BoxFuture<'a, io::Result<()>> {
+        Box::pin(async move {
+            let Some(file) = range.file.descriptor() else {
+                return self.write_all(&range.read()?).await;
+            };
+            let stream: &TcpStream = self.0.as_ref();
+            let (mut position, end) = (range.position, range.position + range.bytes as u64);
+            while position < end {
+                let bytes = (end - position) as usize;
+                let send = || Ok(rustix::fs::sendfile(stream, file, Some(&mut position), bytes)?);
+                if stream.async_io(Interest::WRITABLE, send).await? == 0 {
+                    return Err(io::Error::new(ErrorKind::UnexpectedEof, "the file was cut short"));
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl AsyncWrite for RealSink {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffers: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write_vectored(context, buffers)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use klamm_host::{Disk, OpenMode};
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+    use crate::disk::RealDisk;
+
+    #[tokio::test]
+    async fn a_file_larger_than_the_socket_buffer_is_sent_until_it_ends() {
+        let folder = tempfile::tempdir().unwrap();
+        let bytes: Vec<u8> = (0..1_000_000).map(|index| (index % 251) as u8).collect();
+        let path = folder.path().join("segment");
+        std::fs::write(&path, &bytes).unwrap();
+        let file = RealDisk::new(1, 1).open(&path, OpenMode::Existing).unwrap();
+
+        let options = SocketOptions { send_buffer_bytes: Some(100_000), ..Default::default() };
+        let listener = bind((Ipv4Addr::LOCALHOST, 0).into(), options).unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let mut client = RealNet.connect("localhost", port, options).await.unwrap();
+        let (stream, remote) = listener.accept().await.unwrap();
+        assert!(stream.nodelay().unwrap() && sockopt::socket_keepalive(&stream).unwrap());
+
+        let sending = tokio::spawn(async move {
+            let mut writer = connection(stream, remote).writer;
+            let mut range = FileRange { file, position: 7, bytes: 900_000 };
+            writer.send_file(&range).await.unwrap();
+            range.position = 900_007;
+            writer.send_file(&range).await.unwrap_err().kind()
+        });
+        let mut received = Vec::new();
+        client.reader.read_to_end(&mut received).await.unwrap();
+        assert!(received == bytes[7..]);
+        assert_eq!(sending.await.unwrap(), ErrorKind::UnexpectedEof);
+    }
+}
