@@ -1,0 +1,34 @@
+//! Runs whole clusters of `klamm_node::run` from a seed, on a simulated network, disk and clock.
+//!
+//! Each process has a paused tokio runtime of its own, and all of them advance together, one
+//! millisecond at a time, on the test's thread. A seed therefore replays exactly. This crate has no
+//! broker logic. Read `tests/sim/scenarios.rs` first, then `cluster.rs`.
+//!
+//! A failing test prints its seed and the end of its trace. `KLAMM_SIM_LOG=debug` prints the whole
+//! trace as it happens, with the nodes' logs filtered as by `RUST_LOG`.
+
+mod builder;
+pub mod client;
+mod cluster;
+mod faults;
+mod invariants;
+mod network;
+mod node;
+mod topic;
+mod trace;
+mod traffic;
+
+pub use builder::Sim;
+pub use cluster::{Cluster, Pending};
+use klamm_protocol::NodeId;
+pub use topic::{Acks, Delivery, NewTopic, Topic};
+pub use traffic::Traffic;
+
+pub const A: NodeId = 1;
+pub const B: NodeId = 2;
+pub const C: NodeId = 3;
+pub const D: NodeId = 4;
+/// Dedicated controllers are numbered from here.
+pub const FIRST_CONTROLLER: NodeId = 1000;
+/// The machine that every client runs on.
+pub const CLIENTS: NodeId = -1;
