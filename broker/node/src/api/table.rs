@@ -12,7 +12,10 @@ use super::dispatch::{Handler, decoded};
 pub enum Access {
     Anyone,
     Topic(Operation),
+    Group(Operation),
     Cluster(Operation),
+    /// On each topic that the request names, and on the cluster if it names a broker.
+    Resource(Operation),
 }
 
 impl std::fmt::Display for Access {
@@ -20,7 +23,9 @@ impl std::fmt::Display for Access {
         let (resource, operation) = match self {
             Anyone => return formatter.write_str("nothing"),
             Topic(operation) => ("topic", operation),
+            Group(operation) => ("group", operation),
             Cluster(operation) => ("cluster", operation),
+            Resource(operation) => ("named resource", operation),
         };
         write!(formatter, "{operation:?} on the {resource}")
     }
@@ -32,6 +37,11 @@ pub enum Operation {
     Write,
     Describe,
     IdempotentWrite,
+    Create,
+    Delete,
+    Alter,
+    DescribeConfigs,
+    AlterConfigs,
 }
 
 pub struct Api {
@@ -67,4 +77,27 @@ table! {
     ApiVersions, ApiVersionsRequest, Anyone => api_versions;
     InitProducerId, InitProducerIdRequest, Cluster(IdempotentWrite) => init_producer_id;
     OffsetForLeaderEpoch, OffsetForLeaderEpochRequest, Topic(Describe) => offset_for_leader_epoch;
+    Metadata, MetadataRequest, Topic(Describe) => metadata;
+    DescribeCluster, DescribeClusterRequest, Anyone => describe_cluster;
+    DescribeTopicPartitions, DescribeTopicPartitionsRequest, Topic(Describe)
+        => describe_topic_partitions;
+    ListPartitionReassignments, ListPartitionReassignmentsRequest, Cluster(Describe)
+        => list_partition_reassignments;
+    CreateTopics, CreateTopicsRequest, Topic(Create) => create_topics;
+    DeleteTopics, DeleteTopicsRequest, Topic(Delete) => delete_topics;
+    CreatePartitions, CreatePartitionsRequest, Topic(Alter) => create_partitions;
+    DescribeConfigs, DescribeConfigsRequest, Resource(DescribeConfigs) => describe_configs;
+    AlterConfigs, AlterConfigsRequest, Resource(AlterConfigs) => alter_configs;
+    IncrementalAlterConfigs, IncrementalAlterConfigsRequest, Resource(AlterConfigs)
+        => incremental_alter_configs;
+    FindCoordinator, FindCoordinatorRequest, Group(Describe) => find_coordinator;
+    JoinGroup, JoinGroupRequest, Group(Read) => join_group;
+    SyncGroup, SyncGroupRequest, Group(Read) => sync_group;
+    Heartbeat, HeartbeatRequest, Group(Read) => heartbeat;
+    LeaveGroup, LeaveGroupRequest, Group(Read) => leave_group;
+    OffsetCommit, OffsetCommitRequest, Group(Read) => offset_commit;
+    OffsetFetch, OffsetFetchRequest, Group(Describe) => offset_fetch;
+    DescribeGroups, DescribeGroupsRequest, Group(Describe) => describe_groups;
+    ListGroups, ListGroupsRequest, Group(Describe) => list_groups;
+    DeleteGroups, DeleteGroupsRequest, Group(Delete) => delete_groups;
 }

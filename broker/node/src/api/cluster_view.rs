@@ -1,0 +1,84 @@
+//! The cluster as a client on one listener sees it.
+
+use std::sync::Arc;
+
+use klamm_metadata::{Broker, Endpoint, Image, Partition, check_topic_name};
+use klamm_protocol::messages::{BrokerId, TopicName};
+use klamm_protocol::{NodeId, ResponseError, StrBytes, id_text};
+
+use super::Call;
+
+/// One bit for each ACL operation on a topic, read (3) to describe (8) and both on configs (10, 11).
+/// With no authorizer, a client may do them all.
+pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+
+/// The same for the cluster: create (5), and alter (7) to idempotent write (12).
+pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+/// Stands for a set of operations that the client did not ask for.
+pub const OPERATIONS_OMITTED: i32 = i32::MIN;
+
+pub const NO_BROKER: BrokerId = BrokerId(-1);
+
+pub struct ClusterView<'a> {
+    pub image: Arc<Image>,
+    call: &'a Call,
+    /// The unfenced brokers that have this listener, in order. Worked out once, as every replica of
+    /// every partition is checked against it.
+    online: Vec<NodeId>,
+}
+
+impl<'a> ClusterView<'a> {
+    pub fn of(call: &'a Call) -> Self {
+        let mut view = Self { image: call.broker.cluster.image(), call, online: Vec::new() };
+        let unfenced = view.brokers().filter(|(broker, _)| !broker.fenced);
+        view.online = unfenced.map(|(broker, _)| broker.id).collect();
+        view
+    }
+
+    pub fn cluster_id(&self) -> StrBytes {
+        id_text(self.image.cluster_id()).into()
+    }
+
+    /// The brokers that have this listener, fenced ones included.
+    pub fn brokers(&self) -> impl Iterator<Item = (&Broker, &Endpoint)> {
+        let listener = &self.call.listener;
+        self.image.brokers().filter_map(move |broker| Some((broker, broker.endpoint(listener)?)))
+    }
+
+    /// Where clients send administrative requests. Any broker passes them on, so this is the active
+    /// controller only if that is also a broker.
+    pub fn controller(&self) -> BrokerId {
+        let broker = &self.call.broker;
+        let preferred =
+            broker.cluster.active_controller().into_iter().chain([broker.config.node_id]);
+        let mut candidates = preferred.chain(self.online.iter().copied());
+        let live = candidates.find(|id| self.is_online(*id) && self.image.is_live(*id));
+        live.or(self.online.first().copied()).map_or(NO_BROKER, BrokerId)
+    }
+
+    pub fn is_online(&self, id: NodeId) -> bool {
+        self.online.binary_search(&id).is_ok()
+    }
+
+    pub fn leader(&self, partition: &Partition) -> BrokerId {
+        partition.leader.filter(|leader| self.is_online(*leader)).map_or(NO_BROKER, BrokerId)
+    }
+
+    pub fn offline_replicas(&self, partition: &Partition) -> Vec<BrokerId> {
+        partition.replicas.iter().copied().filter(|id| !self.is_online(*id)).map(BrokerId).collect()
+    }
+}
+
+pub fn broker_ids(ids: &[NodeId]) -> Vec<BrokerId> {
+    ids.iter().copied().map(BrokerId).collect()
+}
+
+pub fn topic_name(name: &str) -> TopicName {
+    TopicName(name.to_owned().into())
+}
+
+/// The error for a name that no topic has.
+pub fn absence(name: &str) -> ResponseError {
+    check_topic_name(name).map_or_else(|bad| bad.code, |()| ResponseError::UnknownTopicOrPartition)
+}

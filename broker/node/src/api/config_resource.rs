@@ -1,0 +1,67 @@
+//! The things that have settings, as the three config requests name them.
+
+use klamm_config::BrokerConfig;
+use klamm_metadata::{ConfigChange, ConfigEdit, ConfigResource, Image};
+use klamm_protocol::{Failure, StrBytes};
+
+use super::Call;
+use super::admin::{ask_about_valid, invalid_request, repeated};
+
+const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
+
+/// This broker's file, under the dynamic settings in `image`.
+pub fn settings_in_force(call: &Call, image: &Image) -> BrokerConfig {
+    let config = &call.broker.config;
+    config.with_dynamic(image.default_broker_configs(), image.broker_configs(config.node_id))
+}
+
+/// A broker's own settings are asked of that broker, since only it knows its file.
+pub fn parse(call: &Call, kind: i8, name: &str) -> Result<ConfigResource, Failure> {
+    let me = call.broker.config.node_id;
+    match kind {
+        TOPIC => Ok(ConfigResource::Topic(name.to_owned())),
+        BROKER if name.is_empty() => Ok(ConfigResource::AllBrokers),
+        BROKER if name.parse() == Ok(me) => Ok(ConfigResource::Broker(me)),
+        BROKER => Err(invalid_request(format!(
+            "this is broker {me}, not {name:?}; send the request to that broker, or give an empty \
+             name for the defaults of all brokers"
+        ))),
+        _ => Err(invalid_request(format!(
+            "resources of type {kind} have no settings here; name a topic or a broker"
+        ))),
+    }
+}
+
+/// One resource of an AlterConfigs or IncrementalAlterConfigs request.
+pub struct Alteration {
+    pub kind: i8,
+    pub name: StrBytes,
+    pub edits: Result<Vec<(String, ConfigEdit)>, Failure>,
+}
+
+pub fn required_value(key: &str, value: &Option<StrBytes>) -> Result<String, Failure> {
+    let value = value.as_deref().map(str::to_owned);
+    value.ok_or_else(|| invalid_request(format!("{key} has no value; give it one")))
+}
+
+/// One result for each alteration.
+pub async fn alter(
+    call: &Call,
+    alterations: Vec<Alteration>,
+    replace_all: bool,
+    validate_only: bool,
+) -> Vec<Result<(), Failure>> {
+    // Checked here too, because the controller does not see a copy that fails for another reason.
+    let twice = repeated(alterations.iter().map(|it| (it.kind, it.name.clone())));
+    let check = |Alteration { kind, name, edits }| {
+        let resource = parse(call, kind, &name)?;
+        if twice.contains(&(kind, name)) {
+            return Err(invalid_request("the request names this resource twice; name it once"));
+        }
+        Ok(ConfigChange { resource, replace_all, edits: edits? })
+    };
+    let checked = alterations.into_iter().map(check).collect();
+    ask_about_valid(checked, |changes| call.broker.cluster.alter_configs(changes, validate_only))
+        .await
+}
