@@ -8,6 +8,7 @@ use klamm_host::Host;
 use tokio::task::JoinSet;
 
 use crate::Monitor;
+use crate::groups::Groups;
 use crate::metrics::Metrics;
 use crate::producer_ids::ProducerIds;
 use crate::replicas::Replicas;
@@ -18,6 +19,7 @@ pub struct Broker {
     pub config: Arc<BrokerConfig>,
     pub cluster: Session,
     pub replicas: Arc<Replicas>,
+    pub groups: Arc<Groups>,
     pub producer_ids: ProducerIds,
     pub metrics: Arc<Metrics>,
 }
@@ -30,13 +32,14 @@ impl Broker {
         session: &Session,
         replicas: &Arc<Replicas>,
         monitor: &Monitor,
-        _tasks: &mut JoinSet<()>,
+        tasks: &mut JoinSet<()>,
     ) -> Arc<Self> {
         Arc::new(Self {
             host: host.clone(),
             config: config.clone(),
             cluster: session.clone(),
             replicas: replicas.clone(),
+            groups: Groups::start(host, config, replicas, tasks),
             producer_ids: ProducerIds::default(),
             metrics: monitor.metrics.clone(),
         })

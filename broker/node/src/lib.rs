@@ -7,6 +7,7 @@
 mod api;
 mod broker;
 mod connection;
+mod groups;
 mod metrics;
 mod monitor;
 mod producer_ids;

@@ -1,0 +1,213 @@
+//! The classic group protocol: all members join, one of them assigns, and all fetch the result.
+//!
+//! `join.rs` and `sync.rs` serve those two requests, `rebalance.rs` moves the group between its
+//! phases, and `view.rs` shows it to the log and to administrators.
+
+mod join;
+mod member;
+mod rebalance;
+mod sync;
+mod view;
+
+use std::collections::BTreeMap;
+
+use klamm_protocol::ResponseError;
+
+pub use self::join::Client;
+pub(crate) use self::join::refuse_join;
+use self::member::{MEMBER_BYTES, Member};
+pub(crate) use self::sync::refuse_sync;
+use crate::Step;
+
+/// The most that one group's members may hold, which also bounds the group's record.
+const LARGEST_GROUP_BYTES: usize = 16 << 20;
+
+/// Who a request says it comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemberId<'a> {
+    pub id: &'a str,
+    /// The name that a static member keeps across restarts.
+    pub instance_id: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Empty,
+    /// An empty group has gained members, and waits a little for more. Each wait that brings one
+    /// is followed by another, up to `limit_ms`.
+    Gathering {
+        until_ms: u64,
+        delay_ms: u64,
+        limit_ms: u64,
+        has_grown: bool,
+    },
+    /// Waiting for every member to join again.
+    Joining {
+        until_ms: u64,
+    },
+    /// Waiting for the leader's assignment.
+    Assigning,
+    Stable,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct ClassicGroup {
+    id: String,
+    phase: Phase,
+    /// When the phase last changed, in wall time.
+    changed_at_ms: i64,
+    generation: i32,
+    /// Such as `consumer` or `connect`. Empty until the first member joins.
+    protocol_type: String,
+    protocol: Option<String>,
+    leader: Option<String>,
+    members: BTreeMap<String, Member>,
+    /// Ids handed to clients that have yet to join with them, and when each lapses.
+    pending: BTreeMap<String, u64>,
+    /// When members that have not asked for their assignment are evicted.
+    sync_until_ms: Option<u64>,
+}
+
+impl ClassicGroup {
+    pub(crate) fn new(id: &str) -> Self {
+        Self { id: id.to_owned(), ..Self::default() }
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.phase == Phase::Empty
+    }
+
+    /// It is empty, and nobody is about to join.
+    pub(crate) fn is_deserted(&self) -> bool {
+        self.is_empty() && self.pending.is_empty()
+    }
+
+    /// It is no different from a group that does not exist.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.is_deserted() && self.generation == 0
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let members = self.members.iter().map(|(id, member)| id.len() + member.memory_bytes());
+        let pending = self.pending.keys().map(|id| id.len() + MEMBER_BYTES);
+        self.protocol_type.len() + members.chain(pending).sum::<usize>()
+    }
+
+    fn has_room(&self, step: &mut Step, bytes: usize) -> bool {
+        if bytes > 0 && self.memory_bytes() + bytes > LARGEST_GROUP_BYTES {
+            step.events.push(format!(
+                "{:?} cannot grow, since its subscriptions and assignments would pass \
+                 {LARGEST_GROUP_BYTES} bytes; split it into smaller groups",
+                self.id
+            ));
+            return false;
+        }
+        step.has_room(&self.id, bytes)
+    }
+
+    fn is_leader(&self, member_id: &str) -> bool {
+        self.leader.as_deref() == Some(member_id)
+    }
+
+    fn holder_of(&self, instance_id: &str) -> Option<&String> {
+        let holds = |member: &Member| member.instance_id.as_deref() == Some(instance_id);
+        self.members.iter().find_map(|(id, member)| holds(member).then_some(id))
+    }
+
+    /// The member that a request comes from, unless it has left or been replaced.
+    fn identify(&mut self, who: MemberId) -> Result<&mut Member, ResponseError> {
+        let claimed = self.members.get(who.id).and_then(|member| member.instance_id.as_deref());
+        if let Some(instance_id) = who.instance_id.filter(|&instance| Some(instance) != claimed) {
+            return Err(match self.holder_of(instance_id) {
+                Some(_) => ResponseError::FencedInstanceId,
+                None => ResponseError::UnknownMemberId,
+            });
+        }
+        self.members.get_mut(who.id).ok_or(ResponseError::UnknownMemberId)
+    }
+
+    fn identify_in(
+        &mut self,
+        who: MemberId,
+        generation: i32,
+    ) -> Result<&mut Member, ResponseError> {
+        let is_current = generation == self.generation;
+        let member = self.identify(who)?;
+        if is_current { Ok(member) } else { Err(ResponseError::IllegalGeneration) }
+    }
+
+    fn is_collecting_joins(&self) -> bool {
+        matches!(self.phase, Phase::Gathering { .. } | Phase::Joining { .. })
+    }
+
+    pub(crate) fn heartbeat(
+        &mut self,
+        step: &Step,
+        who: MemberId,
+        generation: i32,
+    ) -> Result<(), ResponseError> {
+        self.identify_in(who, generation)?.keep_alive(step);
+        if self.is_collecting_joins() { Err(ResponseError::RebalanceInProgress) } else { Ok(()) }
+    }
+
+    /// Members may commit while the group collects joins, since that is when they give up their
+    /// partitions, but not between joining and learning their new ones.
+    pub(crate) fn admit_commit(
+        &mut self,
+        step: &Step,
+        who: MemberId,
+        generation: i32,
+    ) -> Result<(), ResponseError> {
+        if generation < 0 && self.is_empty() {
+            return Ok(());
+        }
+        let is_assigning = self.phase == Phase::Assigning;
+        let member = self.identify_in(who, generation)?;
+        if is_assigning {
+            return Err(ResponseError::RebalanceInProgress);
+        }
+        member.keep_alive(step);
+        Ok(())
+    }
+
+    pub(crate) fn leave(
+        &mut self,
+        step: &mut Step,
+        leavers: &[MemberId],
+    ) -> Vec<Result<(), ResponseError>> {
+        let member_count = self.members.len();
+        let results = leavers.iter().map(|who| self.remove_leaver(step, *who)).collect();
+        if self.members.len() < member_count {
+            self.rebalance(step);
+        }
+        self.finish_joining_if_all_are_in(step);
+        results
+    }
+
+    fn remove_leaver(&mut self, step: &mut Step, who: MemberId) -> Result<(), ResponseError> {
+        if self.pending.remove(who.id).is_some() {
+            return Ok(());
+        }
+        let id = match who {
+            // An administrator knows a static member only by its instance id.
+            MemberId { id: "", instance_id: Some(instance_id) } => {
+                self.holder_of(instance_id).ok_or(ResponseError::UnknownMemberId)?.clone()
+            }
+            _ => self.identify(who).map(|_| who.id.to_owned())?,
+        };
+        self.remove(step, &id, "it left");
+        Ok(())
+    }
+
+    fn remove(&mut self, step: &mut Step, member_id: &str, reason: &str) {
+        if let Some(mut member) = self.members.remove(member_id) {
+            member.dismiss(step, "", ResponseError::UnknownMemberId);
+            step.events.push(format!("{:?} lost member {member_id:?}: {reason}", self.id));
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A group as its record holds it, and as administrators see it.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use klamm_protocol::StrBytes;
+use klamm_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
+use klamm_protocol::messages::list_groups_response::ListedGroup;
+
+use super::member::Member;
+use super::{ClassicGroup, Phase};
+use crate::records::{StoredGroup, StoredMember, subscribed_topics};
+use crate::{Record, Step, text};
+
+/// What keeps a group's offsets from expiring.
+pub(crate) struct OffsetUsage {
+    /// The topics that members read.
+    pub topics: BTreeSet<String>,
+    /// When the last member left, or 0 if there are members.
+    pub emptied_at_ms: i64,
+}
+
+impl ClassicGroup {
+    pub(super) fn subscription_of(&self, member: &Member) -> Bytes {
+        let subscription = self.protocol.as_deref().and_then(|name| member.subscription(name));
+        subscription.cloned().unwrap_or_default()
+    }
+
+    pub(super) fn store(&self, step: &mut Step) {
+        let members = self.members.iter().map(|(id, member)| StoredMember {
+            id,
+            instance_id: member.instance_id.as_deref(),
+            client_id: &member.client_id,
+            client_host: &member.client_host,
+            rebalance_timeout_ms: member.rebalance_timeout_ms,
+            session_timeout_ms: member.session_timeout_ms,
+            subscription: self.subscription_of(member),
+            assignment: member.assignment.clone(),
+        });
+        let stored = StoredGroup {
+            protocol_type: &self.protocol_type,
+            generation: self.generation,
+            protocol: self.protocol.as_deref(),
+            leader: self.leader.as_deref(),
+            changed_at_ms: self.changed_at_ms,
+            members: members.collect(),
+        };
+        step.records.push(Record::group(&self.id, Some(&stored)));
+    }
+
+    pub(crate) fn restore(id: &str, stored: StoredGroup) -> Self {
+        let protocol = stored.protocol.unwrap_or_default();
+        let restore_member = |member: StoredMember| {
+            let restored = Member {
+                instance_id: member.instance_id.map(str::to_owned),
+                client_id: member.client_id.to_owned(),
+                client_host: member.client_host.to_owned(),
+                session_timeout_ms: member.session_timeout_ms,
+                rebalance_timeout_ms: member.rebalance_timeout_ms,
+                protocols: vec![(protocol.to_owned(), member.subscription)],
+                assignment: member.assignment,
+                ..Member::default()
+            };
+            (member.id.to_owned(), restored)
+        };
+        Self {
+            phase: if stored.members.is_empty() { Phase::Empty } else { Phase::Stable },
+            changed_at_ms: stored.changed_at_ms,
+            generation: stored.generation,
+            protocol_type: stored.protocol_type.to_owned(),
+            protocol: stored.protocol.map(str::to_owned),
+            leader: stored.leader.map(str::to_owned),
+            members: stored.members.into_iter().map(restore_member).collect(),
+            ..Self::new(id)
+        }
+    }
+
+    fn state_name(&self) -> StrBytes {
+        StrBytes::from_static_str(match self.phase {
+            Phase::Empty => "Empty",
+            Phase::Gathering { .. } | Phase::Joining { .. } => "PreparingRebalance",
+            Phase::Assigning => "CompletingRebalance",
+            Phase::Stable => "Stable",
+        })
+    }
+
+    /// Subscriptions and assignments are shown only while they are in force.
+    pub(crate) fn describe(&self) -> DescribedGroup {
+        let protocol = self.protocol.as_deref().filter(|_| self.phase == Phase::Stable);
+        let members = self.members.iter().map(|(id, member)| {
+            let mut described = DescribedGroupMember::default()
+                .with_member_id(text(id))
+                .with_group_instance_id(member.instance_id.as_deref().map(text))
+                .with_client_id(text(&member.client_id))
+                .with_client_host(text(&member.client_host));
+            if protocol.is_some() {
+                described.member_metadata = self.subscription_of(member);
+                described.member_assignment = member.assignment.clone();
+            }
+            described
+        });
+        DescribedGroup::default()
+            .with_group_id(text(&self.id).into())
+            .with_group_state(self.state_name())
+            .with_protocol_type(text(&self.protocol_type))
+            .with_protocol_data(text(protocol.unwrap_or_default()))
+            .with_members(members.collect())
+    }
+
+    pub(crate) fn listed(&self) -> ListedGroup {
+        ListedGroup::default()
+            .with_group_id(text(&self.id).into())
+            .with_protocol_type(text(&self.protocol_type))
+            .with_group_state(self.state_name())
+            .with_group_type(StrBytes::from_static_str("classic"))
+    }
+
+    /// `None` when there is no telling which offsets the members use, so that all must be kept.
+    pub(crate) fn offset_usage(&self) -> Option<OffsetUsage> {
+        let mut usage = OffsetUsage { topics: BTreeSet::new(), emptied_at_ms: 0 };
+        match self.phase {
+            Phase::Empty => usage.emptied_at_ms = self.changed_at_ms,
+            Phase::Stable if self.protocol_type == "consumer" => {
+                for member in self.members.values() {
+                    let subscription = self.subscription_of(member);
+                    let topics = subscribed_topics(&subscription).ok()?;
+                    usage.topics.extend(topics.into_iter().map(str::to_owned));
+                }
+            }
+            _ => return None,
+        }
+        Some(usage)
+    }
+}

@@ -1,0 +1,19 @@
+//! SyncGroup: the leader hands in the assignment, and each member gets its part once that is
+//! replicated.
+
+use klamm_coordinator::Reply;
+use klamm_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
+
+use super::Call;
+
+pub async fn handle(call: &Call, request: SyncGroupRequest) -> SyncGroupResponse {
+    let synced = async {
+        let coordinator = call.broker.groups.coordinator(&request.group_id)?;
+        coordinator.meet(|shard, step, ticket| shard.sync(step, ticket, &request)).await
+    };
+    match synced.await {
+        Ok(Reply::Sync(response)) => response,
+        Ok(Reply::Join(_)) => unreachable!("a sync is answered as one"),
+        Err(error) => SyncGroupResponse::default().with_error_code(error.code()),
+    }
+}

@@ -1,0 +1,255 @@
+//! One shard of groups, for one leader epoch of its partition.
+//!
+//! The shard's lock is held while its records are appended, so the log has them in the order that
+//! they were applied. It is taken before the partition's.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use klamm_coordinator::{Now, Record, Reply, Shard, Step, Ticket};
+use klamm_protocol::ResponseError;
+use klamm_protocol::batch::{Builder, Header};
+use klamm_storage::Class;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{sleep, timeout, timeout_at};
+
+use super::{Shared, load};
+use crate::replicas::{Acks, Append, Partition};
+
+/// Records go into further batches from this size on, so that a consumer can fetch them.
+const BATCH_BYTES: usize = 512 * 1024;
+const RELOAD_PAUSE: Duration = Duration::from_secs(5);
+
+pub struct Coordinator {
+    shared: Arc<Shared>,
+    partition: Arc<Partition>,
+    leader_epoch: i32,
+    /// `None` until the log has been read, and once the shard can no longer be trusted.
+    loaded: Mutex<Option<Loaded>>,
+    /// Told when the shard's next deadline comes nearer, or the shard is dropped.
+    timer: Notify,
+}
+
+/// Dropping it sends every waiting member in search of the new coordinator.
+struct Loaded {
+    shard: Shard,
+    shared: Arc<Shared>,
+    /// The shard's part of `Shared::memory_bytes`.
+    counted_bytes: usize,
+    /// One for each request that a member has waiting.
+    waiting: FxHashMap<Ticket, oneshot::Sender<Reply>>,
+    next_ticket: Ticket,
+}
+
+impl Loaded {
+    fn count_memory(&mut self, bytes: usize) {
+        let counted_bytes = std::mem::replace(&mut self.counted_bytes, bytes);
+        self.shared.memory_bytes.fetch_add(bytes.wrapping_sub(counted_bytes), Relaxed);
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        self.count_memory(0);
+    }
+}
+
+/// Drops the shard when the coordinator's task ends, though requests may still hold the coordinator.
+struct Unload<'a>(&'a Coordinator);
+
+impl Drop for Unload<'_> {
+    fn drop(&mut self) {
+        *self.0.loaded.lock() = None;
+    }
+}
+
+impl Shared {
+    pub(super) fn step(&self) -> Step {
+        let steady_ms = self.started.elapsed().as_millis() as u64;
+        let room_bytes = self.memory_limit_bytes.saturating_sub(self.memory_bytes.load(Relaxed));
+        Step::new(Now { steady_ms, wall_ms: self.host.clock.now_ms() }, room_bytes)
+    }
+}
+
+impl Coordinator {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        partition: Arc<Partition>,
+        leader_epoch: i32,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            shared,
+            partition,
+            leader_epoch,
+            loaded: Mutex::new(None),
+            timer: Notify::new(),
+        })
+    }
+
+    pub(super) fn leader_epoch(&self) -> i32 {
+        self.leader_epoch
+    }
+
+    /// Acts on the shard and answers at once: for what a failover may forget.
+    pub fn glance<T>(
+        &self,
+        act: impl FnOnce(&mut Shard, &mut Step) -> T,
+    ) -> Result<T, ResponseError> {
+        self.apply(|loaded, step| act(&mut loaded.shard, step))
+    }
+
+    /// Acts on the shard, and answers once all that `act` saw or changed is replicated.
+    pub async fn settle<T>(
+        &self,
+        act: impl FnOnce(&mut Shard, &mut Step) -> T,
+    ) -> Result<T, ResponseError> {
+        let result = self.glance(act)?;
+        self.replicated().await?;
+        Ok(result)
+    }
+
+    /// As `settle`, but refuses beforehand a write that could not be replicated. It would hold up
+    /// every reader of the shard.
+    pub async fn write<T>(
+        &self,
+        act: impl FnOnce(&mut Shard, &mut Step) -> T,
+    ) -> Result<T, ResponseError> {
+        let replicas = &self.shared.replicas;
+        let admitted = timeout(self.patience(), replicas.store().admit(Class::Replication)).await;
+        let has_min_isr = (replicas.cluster().image().partition(self.partition.log().id()))
+            .is_some_and(|it| it.isr.len() >= it.min_isr.min(it.replicas.len()));
+        if !matches!(admitted, Ok(Ok(()))) || !has_min_isr {
+            return Err(ResponseError::CoordinatorNotAvailable);
+        }
+        self.settle(act).await
+    }
+
+    /// As `settle`, for a request whose answer waits for other members.
+    pub async fn meet(
+        &self,
+        act: impl FnOnce(&mut Shard, &mut Step, Ticket),
+    ) -> Result<Reply, ResponseError> {
+        let (sender, receiver) = oneshot::channel();
+        self.apply(|loaded, step| {
+            loaded.next_ticket += 1;
+            loaded.waiting.insert(loaded.next_ticket, sender);
+            act(&mut loaded.shard, step, loaded.next_ticket);
+        })?;
+        let reply = receiver.await.or(Err(ResponseError::NotCoordinator))?;
+        self.replicated().await?;
+        Ok(reply)
+    }
+
+    fn patience(&self) -> Duration {
+        Duration::from_millis(self.shared.config.offsets_commit_timeout_ms)
+    }
+
+    async fn replicated(&self) -> Result<(), ResponseError> {
+        let committed = async { self.partition.all_committed(self.leader_epoch)?.await };
+        match timeout(self.patience(), committed).await {
+            Ok(committed) => committed.or(Err(ResponseError::NotCoordinator)),
+            Err(_) => Err(ResponseError::CoordinatorNotAvailable),
+        }
+    }
+
+    fn apply<T>(&self, act: impl FnOnce(&mut Loaded, &mut Step) -> T) -> Result<T, ResponseError> {
+        let mut guard = self.loaded.lock();
+        // The partition hears of an election before we do.
+        self.partition.standing(self.leader_epoch).or(Err(ResponseError::NotCoordinator))?;
+        let loaded = guard.as_mut().ok_or(ResponseError::CoordinatorLoadInProgress)?;
+        let deadline_ms = loaded.shard.next_deadline_ms().unwrap_or(u64::MAX);
+        let mut step = self.shared.step();
+        let result = act(loaded, &mut step);
+
+        if self.append(&step.records, step.now).is_err() {
+            // The shard is now ahead of its log.
+            *guard = None;
+            self.timer.notify_one();
+            return Err(ResponseError::NotCoordinator);
+        }
+        loaded.count_memory(loaded.shard.memory_bytes());
+        for (ticket, reply) in step.replies {
+            let _client_has_gone = loaded.waiting.remove(&ticket).map(|sender| sender.send(reply));
+        }
+        for event in step.events {
+            tracing::info!("group {event}");
+        }
+        if loaded.shard.next_deadline_ms().is_some_and(|next_ms| next_ms < deadline_ms) {
+            self.timer.notify_one();
+        }
+        Ok(result)
+    }
+
+    fn append(&self, records: &[Record], now: Now) -> Result<(), ResponseError> {
+        let mut records = records.iter().peekable();
+        while records.peek().is_some() {
+            let mut builder = Builder::new();
+            while let Some(record) = records.next_if(|_| builder.total_bytes() < BATCH_BYTES) {
+                builder.push(now.wall_ms, Some(&record.key), record.value.as_deref());
+            }
+            let batch = builder.finish();
+            let append = Append {
+                header: Header::parse(&batch).expect("the builder makes valid batches"),
+                batch,
+                // A timeout must be recorded even while replicas are missing. Answers wait for all.
+                acks: Acks::Leader,
+                leader_epoch: Some(self.leader_epoch),
+                expects_start: false,
+            };
+            self.partition.append(append).map_err(|failure| failure.code)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget_deleted_topics(&self) {
+        // A shard that is not loaded yet does this when it is.
+        let _not_loaded = self.glance(|shard, step| self.retain_live_topics(shard, step));
+    }
+
+    fn retain_live_topics(&self, shard: &mut Shard, step: &mut Step) {
+        let image = self.shared.replicas.cluster().image();
+        shard.retain_topics(step, |name, committed| {
+            image.topic(name).is_some_and(|topic| committed.belongs_to(topic.id))
+        });
+    }
+
+    /// Loads the shard and keeps its time, until the task is aborted.
+    pub(super) async fn run(self: Arc<Self>) {
+        let _unload = Unload(&self);
+        let partition = &self.partition;
+        // Until then the log may hold commits that were acknowledged and are not yet readable.
+        while let Ok(committed) = partition.all_committed(self.leader_epoch)
+            && committed.await.is_ok()
+        {
+            match load::shard(&self.shared, partition.log()).await {
+                Ok(shard) => self.serve(shard).await,
+                Err(error) => tracing::error!(%partition, "cannot load consumer groups: {error}"),
+            }
+            sleep(RELOAD_PAUSE).await;
+        }
+    }
+
+    /// Returns when the shard has been dropped or the leadership lost.
+    async fn serve(&self, mut shard: Shard) {
+        shard.finish_loading(&mut self.shared.step());
+        let (shared, waiting) = (self.shared.clone(), FxHashMap::default());
+        *self.loaded.lock() =
+            Some(Loaded { shard, shared, counted_bytes: 0, waiting, next_ticket: 0 });
+        self.forget_deleted_topics();
+
+        let tick = |shard: &mut Shard, step: &mut Step| {
+            shard.tick(step);
+            shard.next_deadline_ms()
+        };
+        while let Ok(deadline_ms) = self.glance(tick) {
+            let started = self.shared.started;
+            match deadline_ms.and_then(|at_ms| started.checked_add(Duration::from_millis(at_ms))) {
+                Some(deadline) => drop(timeout_at(deadline, self.timer.notified()).await),
+                None => self.timer.notified().await,
+            }
+        }
+    }
+}
