@@ -21,6 +21,7 @@ use crate::ledger::{Change, Entry, Fate, Ledger, Phase, Segment, Sequence, Seque
 
 /// Smaller appends are copied, so that they do not keep a large network buffer alive.
 const SHARED_FROM_BYTES: usize = 64 * 1024;
+const OUTBOX_CAPACITY: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Offsets {
@@ -66,7 +67,7 @@ struct State {
     last_number: u64,
     /// For each uncommitted cut, its number and the offset that it left the log good up to.
     cuts: Vec<(u64, i64)>,
-    /// Counts the changes that let files be overwritten, so that a slow reader can notice one.
+    /// Counts the changes that let files be cut or overwritten, so that a slow reader can notice one.
     generation: u64,
     outbox: Outbox,
 }
@@ -325,6 +326,9 @@ impl Log {
 
     /// Trades the outbox for an empty one.
     pub(crate) fn take_outbox(&self, empty: &mut Outbox) {
+        // Otherwise the room of one burst would stay with some log for good.
+        empty.entries.shrink_to(OUTBOX_CAPACITY);
+        empty.steps.shrink_to(OUTBOX_CAPACITY);
         empty.batch_bytes = 0;
         std::mem::swap(&mut self.lock().outbox, empty);
     }
@@ -343,6 +347,7 @@ impl Log {
         let mut state = self.lock();
         if state.ledger.segment_from(ragged.base) == Some(&ragged) {
             self.change(&mut state, Change::Resize(measured));
+            state.generation += 1;
         }
     }
 

@@ -1,0 +1,174 @@
+//! A store on a simulated disk, with ways to stop it and to look at its files.
+
+use std::io::{self, IoSlice};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use klamm_host::memory::{self, MemoryDisk};
+use klamm_host::{Disk, Host, OpenMode};
+use klamm_protocol::PartitionId;
+use klamm_protocol::batch::{self, Builder, Header};
+use klamm_storage::{DataDirectory, Error, Log, LogOptions, Read, Store, StoreOptions};
+use tokio::task::JoinHandle;
+use uuid::Uuid;
+
+pub const ROOT: &str = "/var/data";
+pub const FIRST_SEGMENT: &str = "orders-0/00000000000000000000.log";
+pub const ORDERS: PartitionId = partition(1, 0);
+
+pub const fn partition(topic: u128, index: i32) -> PartitionId {
+    PartitionId { topic: Uuid::from_u128(topic), index }
+}
+
+/// A disk, and the settings that a store is opened with.
+pub struct Machine {
+    pub disk: Arc<MemoryDisk>,
+    pub host: Host,
+    pub options: StoreOptions,
+}
+
+pub struct Running {
+    pub store: Store,
+    pub task: JoinHandle<Result<(), Error>>,
+}
+
+impl Machine {
+    pub fn new(seed: u64) -> Self {
+        let disk = MemoryDisk::new(seed);
+        let options = StoreOptions {
+            journal_bytes: 256 * 1024,
+            memory_bytes: 1024 * 1024,
+            reserve_bytes: 0,
+            ..StoreOptions::default()
+        };
+        Self { host: memory::host(disk.clone(), seed), disk, options }
+    }
+
+    pub async fn try_start(&self) -> Result<Running, Error> {
+        let directory = DataDirectory::open(&self.host, ROOT, 1).await?;
+        let store = Store::open(&self.host, &directory, self.options.clone()).await?;
+        let running = store.clone();
+        Ok(Running { store, task: tokio::spawn(async move { running.run(|_| ()).await }) })
+    }
+
+    pub async fn start(&self) -> Running {
+        self.try_start().await.unwrap()
+    }
+
+    pub async fn refusal(&self) -> Error {
+        self.try_start().await.err().expect("the store opened")
+    }
+
+    pub async fn power_cut(&self, running: Running) {
+        running.kill().await;
+        self.disk.power_cut();
+    }
+
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        self.disk.list(&Path::new(ROOT).join(folder)).unwrap()
+    }
+
+    pub fn strays(&self) -> Vec<String> {
+        self.list("").into_iter().filter(|name| name.ends_with("-stray")).collect()
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        let file = self.disk.open(&Path::new(ROOT).join(name), OpenMode::Existing).unwrap();
+        let mut bytes = vec![0; file.size().unwrap() as usize];
+        file.read_at(&mut bytes, 0).unwrap();
+        bytes
+    }
+
+    pub fn write(&self, name: &str, position: u64, bytes: &[u8]) {
+        let path = Path::new(ROOT).join(name);
+        self.disk.create_dir_all(path.parent().unwrap()).unwrap();
+        let file = self.disk.open(&path, OpenMode::Create).unwrap();
+        file.write_at(&[IoSlice::new(bytes)], position).unwrap();
+    }
+
+    pub fn remove(&self, name: &str) {
+        self.disk.remove_file(&Path::new(ROOT).join(name)).unwrap();
+    }
+}
+
+impl Running {
+    pub fn orders(&self) -> Log {
+        self.store.create(ORDERS, "orders", LogOptions::default())
+    }
+
+    pub async fn stop(self) {
+        self.store.close();
+        let stopped = tokio::time::timeout(Duration::from_secs(600), self.task).await;
+        stopped.expect("the store did not stop").unwrap().unwrap();
+    }
+
+    pub async fn kill(self) {
+        self.task.abort();
+        drop(self.task.await);
+    }
+}
+
+/// Long enough for the store to finish whatever it has to do.
+pub async fn settle() {
+    tokio::time::sleep(Duration::from_secs(5)).await;
+}
+
+/// Appends the batch at the end of the log, and returns it as stamped.
+pub fn append_built(log: &Log, builder: Builder, epoch: i32) -> Bytes {
+    let mut batch = builder.finish();
+    batch::stamp(&mut batch, log.offsets().end, epoch);
+    let batch = batch.freeze();
+    log.append(batch.clone()).unwrap();
+    batch
+}
+
+pub fn append_at(log: &Log, timestamp: i64, value: &[u8]) -> Bytes {
+    let mut builder = Builder::new();
+    builder.push(timestamp, None, Some(value));
+    append_built(log, builder, 0)
+}
+
+/// Appends one record and waits until it is synced.
+pub async fn commit(log: &Log, value: &[u8]) -> Bytes {
+    let batch = append_at(log, 0, value);
+    settle().await;
+    assert_eq!(log.offsets().synced_end, log.offsets().end);
+    batch
+}
+
+pub fn header(batch: &[u8]) -> Header {
+    Header::parse(batch).unwrap()
+}
+
+/// One read, from wherever it is served.
+pub async fn read(
+    log: &Log,
+    offset: i64,
+    below: i64,
+    max_bytes: usize,
+    at_least_one: bool,
+) -> io::Result<(Vec<u8>, i64)> {
+    loop {
+        match log.read(offset, below, max_bytes, at_least_one).unwrap() {
+            Read::Memory(records) => return Ok((records.chunks.concat(), records.next_offset)),
+            Read::Disk(read) => match read.locate().await {
+                Ok((range, next_offset)) => return Ok((range.read()?, next_offset)),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            },
+        }
+    }
+}
+
+pub async fn read_all(log: &Log) -> Vec<Bytes> {
+    let (mut offset, mut all) = (log.offsets().start, Vec::new());
+    while offset < log.offsets().end {
+        let (bytes, next_offset) = read(log, offset, i64::MAX, 50_000, true).await.unwrap();
+        assert!(next_offset > offset);
+        all.extend(batch::batches(&bytes).map(|batch| Bytes::copy_from_slice(batch.unwrap().1)));
+        offset = next_offset;
+    }
+    all
+}
