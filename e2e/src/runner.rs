@@ -49,7 +49,7 @@ pub fn trial(
             Some(reason) if std::env::var_os("CI").is_none() => {
                 Ok(Completion::ignored_with(reason))
             }
-            _ => Err(format!("{error:?}").into()),
+            _ => Err(format!("{error:#}").into()),
         },
     })
 }

@@ -16,7 +16,7 @@ const MOST_SHARED_BYTES: usize = 128 << 10;
 #[derive(Clone, Copy, Debug)]
 pub struct Announced {
     pub bytes: usize,
-    /// The frame's first two bytes: in a request, its API key.
+    /// The frame's first two bytes: in a request, its API key. `i16::MIN` if it is shorter.
     pub key: i16,
 }
 
@@ -34,11 +34,15 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
 
     /// Waits for the start of the next frame. `None` if the stream ended between frames.
     pub async fn peek(&mut self) -> io::Result<Option<Announced>> {
-        if !self.fill(LENGTH_BYTES + size_of::<i16>()).await? {
+        if !self.fill(LENGTH_BYTES).await? {
             return Ok(None);
         }
-        let mut start = &self.buffer[..];
-        Ok(Some(Announced { bytes: start.get_u32() as usize, key: start.get_i16() }))
+        let bytes = (&self.buffer[..]).get_u32() as usize;
+        if bytes < size_of::<i16>() {
+            return Ok(Some(Announced { bytes, key: i16::MIN }));
+        }
+        self.fill(LENGTH_BYTES + size_of::<i16>()).await?;
+        Ok(Some(Announced { bytes, key: (&self.buffer[LENGTH_BYTES..]).get_i16() }))
     }
 
     /// The next frame, without its length. `None` if the stream ended between frames.

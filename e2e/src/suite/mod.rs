@@ -112,7 +112,7 @@ fn run_at(site: &Site, scenario: Scenario) -> Result<()> {
         write!(evidence, "\n--- the end of {}\n{}", file.display(), tail(&log, 15))?;
     }
     match outcome {
-        Err(error) if !error.is::<runner::Unavailable>() => anyhow::bail!("{error:?}\n{evidence}"),
+        Err(error) if !error.is::<runner::Unavailable>() => anyhow::bail!("{error:#}\n{evidence}"),
         outcome => {
             ensure!(!has_panicked, "a broker panicked; {evidence}");
             fs::remove_dir_all(&site.directory)?;

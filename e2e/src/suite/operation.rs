@@ -61,7 +61,7 @@ pub fn malformed_requests_are_logged_and_the_cluster_serves_on(site: &Site) -> R
     let mut cluster = Cluster::start(site, 3)?;
     let orders = cluster.create_topic("orders", 3, &[])?;
     let requests = [
-        (b"GET / HTTP/1.1\r\n\r\n".to_vec(), "socket.request.max.bytes"),
+        (b"GET / HTTP/1.1\r\n\r\n".to_vec(), "speaks Kafka's protocol"),
         (vec![0, 0, 0, 1, 0], "header"),
         (frame(9999, 0, &[]), "unknown API key"),
         (frame(METADATA, 0, &[0, 0, 0, 1, 0, 9, b'o']), "Metadata"),
@@ -104,26 +104,28 @@ pub fn probes_and_metrics_answer(site: &Site) -> Result<()> {
     let mut cluster = Cluster::start(site, 3)?;
     let orders = cluster.create_topic("orders", 3, &[])?;
     Franz::local()?.round_trip(&orders)?;
-    let mut records_in = 0.0;
+    let mut produced = 0.0;
     for node in &cluster.nodes {
         await_status(node, "/readyz", 200)?;
         await_status(node, "/livez", 200)?;
         await_status(node, "/nowhere", 404)?;
-        records_in += total(&await_status(node, "/metrics", 200)?, RECORDS_IN)?;
+        produced += total(&await_status(node, "/metrics", 200)?, PRODUCED_RECORDS)?;
     }
-    ensure!(records_in >= 1000.0, "{RECORDS_IN} counts {records_in} of 1000 records");
+    ensure!(produced >= 1000.0, "{PRODUCED_RECORDS} counts {produced} of 1000 records");
 
     // A node without its quorum is alive, so Kubernetes must not restart it, but it cannot serve.
     cluster.kill()?;
     cluster.nodes[0].start()?;
     await_status(&cluster.nodes[0], "/livez", 200)?;
-    ensure_mentions(&await_status(&cluster.nodes[0], "/readyz", 503)?, &["quorum"])?;
+    cluster.wait_until("it says what it waits for", |cluster| {
+        ensure_mentions(&await_status(&cluster.nodes[0], "/readyz", 503)?, &["quorum"])
+    })?;
     cluster.revive()?;
     await_status(&cluster.nodes[0], "/readyz", 200)?;
     cluster.stop()
 }
 
-const RECORDS_IN: &str = "klamm_records_in_total";
+const PRODUCED_RECORDS: &str = "klamm_produced_records_total";
 
 fn await_status(node: &Node, path: &str, wanted: u16) -> Result<String> {
     wait::until(&format!("node {} answers {path} with {wanted}", node.id), PATIENCE, || {
