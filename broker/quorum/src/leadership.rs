@@ -1,5 +1,6 @@
 //! Who leads, as the user sees it: turns openraft's metrics into `Status`, and writes proposals.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::ProposeError;
 use crate::member::Member;
-use crate::raft::{LeaderId, Metrics, Opaque, SILENCE_LIMIT};
+use crate::raft::{HEARTBEAT_INTERVAL, LeaderId, Metrics, Opaque, SILENCE_LIMIT};
 
 /// A majority that answers heartbeats but commits nothing for this long has hung disks.
 pub const COMMIT_DEADLINE: Duration = Duration::from_secs(10);
@@ -28,8 +29,17 @@ pub struct Proposal {
     pub outcome: oneshot::Sender<Result<u64, ProposeError>>,
 }
 
-/// Keeps the status current, and `mandate` set while this node leads a majority, until Raft stops.
-pub async fn observe(member: &Member, mandate: &watch::Sender<Option<LeaderId>>) {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mandate {
+    /// This node is not Raft's leader.
+    None,
+    /// It is, but no majority has answered it lately.
+    Lapsed,
+    Held(LeaderId),
+}
+
+/// Keeps the status and the mandate current, until Raft stops.
+pub async fn observe(member: &Member, mandate: &watch::Sender<Mandate>) {
     let mut changes = member.raft.metrics();
     let mut caught_up_with = None;
     let mut ticking = true;
@@ -40,7 +50,11 @@ pub async fn observe(member: &Member, mandate: &watch::Sender<Option<LeaderId>>)
         }
         let lifetime = leader_lifetime(&metrics);
         let leader = lifetime.map(|_| *metrics.vote.leader_id());
-        let mine = leader.filter(|leader| leader.node_id == member.me);
+        let mine = match (metrics.state, leader) {
+            (ServerState::Leader, Some(leader)) => Mandate::Held(leader),
+            (ServerState::Leader, None) => Mandate::Lapsed,
+            _ => Mandate::None,
+        };
         mandate.send_if_modified(|held| std::mem::replace(held, mine) != mine);
 
         // Remembered, or every new entry would make this node fall behind for a moment.
@@ -48,10 +62,12 @@ pub async fn observe(member: &Member, mandate: &watch::Sender<Option<LeaderId>>)
         if applied.map(|last| last.leader_id) == leader && applied >= metrics.cluster_committed {
             caught_up_with = leader;
         }
-        let voters = || metrics.membership_config.voter_ids();
-        let caught_up =
-            leader.is_some() && caught_up_with == leader && voters().any(|id| id == member.me);
-        let mut voters: Vec<_> = voters().map(|voter| voter.node_id).collect();
+        // A replacement counts once it is final, since only then can another voter be spared.
+        let voter_sets = metrics.committed_membership_config.membership().get_joint_config();
+        let votes = voter_sets.iter().all(|voters| voters.contains(&member.me));
+        let caught_up = leader.is_some() && caught_up_with == leader && votes;
+        let voters = metrics.membership_config.voter_ids();
+        let mut voters: Vec<_> = voters.map(|voter| voter.node_id).collect();
         voters.dedup();
         // A lone voter has nobody to send heartbeats to, so it need not wake up.
         // Switching wakes Raft, and so this loop: it must happen only on a change.
@@ -70,7 +86,7 @@ pub async fn observe(member: &Member, mandate: &watch::Sender<Option<LeaderId>>)
                 tracing::info!(?leader, "the quorum's leader changed");
             }
             (status.leader, status.caught_up, status.voters) = (leader, caught_up, voters);
-            status.leading = status.leading.filter(|_| mine.is_some());
+            status.leading = status.leading.filter(|_| matches!(mine, Mandate::Held(_)));
             let blocker = status.blocker.take();
             status.blocker = (!caught_up).then(|| blocker.unwrap_or_else(|| NO_LEADER_YET.into()));
             true
@@ -98,11 +114,25 @@ fn time_left(heard: Option<SerdeInstant<TokioInstant>>) -> Option<Duration> {
     SILENCE_LIMIT.checked_sub(heard?.into_inner().elapsed()).filter(|left| !left.is_zero())
 }
 
+/// Followers that hear a leader elect no other, even if it cannot hear them. So a leader without a
+/// majority falls silent by turns. Openraft can do this too, but starts the moment its lease ends,
+/// which would turn every short stall into an election.
+pub async fn make_way(member: &Member, mut mandate: watch::Receiver<Mandate>) {
+    let resolved = |mandate: &Mandate| *mandate != Mandate::Lapsed;
+    while mandate.wait_for(|mandate| !resolved(mandate)).await.is_ok() {
+        if timeout(SILENCE_LIMIT, mandate.wait_for(resolved)).await.is_err() {
+            member.network.muted.store(true, Ordering::Relaxed);
+            timeout(SILENCE_LIMIT + HEARTBEAT_INTERVAL, mandate.wait_for(resolved)).await.ok();
+            member.network.muted.store(false, Ordering::Relaxed);
+        }
+    }
+}
+
 /// Serves one term after another. Proposals are written one at a time and only from here, so none
 /// can slip in after a failed one, or after the blank entry that opens the next term.
 pub async fn lead(
     member: &Member,
-    mut mandate: watch::Receiver<Option<LeaderId>>,
+    mut mandate: watch::Receiver<Mandate>,
     mut proposals: mpsc::Receiver<Proposal>,
 ) {
     loop {
@@ -110,8 +140,10 @@ pub async fn lead(
         let mut in_flight = None;
         let serving = async {
             match held {
-                Some(leader) => serve_term(member, leader, &mut proposals, &mut in_flight).await,
-                None => {
+                Mandate::Held(leader) => {
+                    serve_term(member, leader, &mut proposals, &mut in_flight).await
+                }
+                Mandate::None | Mandate::Lapsed => {
                     next_proposal(&mut proposals, None).await;
                 }
             }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -44,6 +45,8 @@ pub struct Network {
     pub cluster_id: OnceLock<Uuid>,
     /// Signalled when a call finds a node on another disk than the one it was meant for.
     pub met_other_voter: Notify,
+    /// While set, Raft's calls fail unsent.
+    pub muted: AtomicBool,
 }
 
 impl Network {
@@ -53,6 +56,7 @@ impl Network {
             addresses: voters.into_iter().map(|address| (address.node_id, address)).collect(),
             cluster_id: cluster_id.map(OnceLock::from).unwrap_or_default(),
             met_other_voter: Notify::new(),
+            muted: AtomicBool::new(false),
         }
     }
 
@@ -110,6 +114,9 @@ pub struct Client {
 
 impl Client {
     async fn call(&self, call: Call, deadline: Duration) -> Result<Answer, Unreachable<Types>> {
+        if self.network.muted.load(Ordering::Relaxed) {
+            return Err(failed(io::Error::other("this leader is making way for another")));
+        }
         let cluster_id = self.network.cluster_id.get().copied();
         let cluster_id =
             cluster_id.ok_or_else(|| failed(io::Error::other("this node is in no cluster")))?;

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
-use crate::leadership::{self, COMMIT_DEADLINE, NO_LEADER_YET, Proposal};
+use crate::leadership::{self, COMMIT_DEADLINE, Mandate, NO_LEADER_YET, Proposal};
 use crate::member::Member;
 use crate::message::{Refusal, encode};
 use crate::network::{Clients, Network};
@@ -105,7 +105,7 @@ impl Quorum {
             _stop_on_drop: Arc::new(stop.clone().drop_guard()),
         };
         let tasks = async move {
-            let mandate = watch::Sender::new(None);
+            let mandate = watch::Sender::new(Mandate::None);
             let snapshots = async {
                 snapshot_due.notified().await;
                 while member.raft.trigger().snapshot().await.is_ok() {
@@ -118,6 +118,7 @@ impl Quorum {
                 () = stop.cancelled() => {}
                 () = leadership::observe(&member, &mandate) => {}
                 () = leadership::lead(&member, mandate.subscribe(), queue) => {}
+                () = leadership::make_way(&member, mandate.subscribe()) => {}
                 () = steward::run(&member, entropy, founders) => {}
                 () = snapshots => {}
             }

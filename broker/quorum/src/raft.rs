@@ -79,8 +79,6 @@ pub fn config(snapshot_interval_entries: u64) -> Config {
         election_timeout_min: LEASE_MS / 2,
         election_timeout_max: LEASE_MS,
         enable_pre_vote: Some(true),
-        // A leader that hears no majority falls silent, so that its followers can elect another.
-        quorum_loss_probe_interval: Some(SILENCE_LIMIT.as_millis() as u64),
         backoff: Some("100ms 100ms 100ms".to_owned()),
         install_snapshot_timeout: SNAPSHOT_DEADLINE.as_millis() as u64,
         snapshot_policy: SnapshotPolicy::LogsSinceLast(snapshot_interval_entries),

@@ -53,8 +53,10 @@ impl StateMachine for Ledger {
 #[derive(Default)]
 struct Wires {
     running: BTreeMap<NodeId, Quorum>,
-    /// Pairs that cannot reach each other.
+    /// Directions in which nothing arrives.
     cut: BTreeSet<[NodeId; 2]>,
+    /// Nothing arrives before this.
+    held_until: Option<Instant>,
     /// The time and the bytes of every delivered request.
     trace: Vec<(Instant, Bytes)>,
 }
@@ -68,13 +70,21 @@ impl Transport for Plug {
     async fn call(&self, to: &Address, request: Bytes) -> io::Result<Bytes> {
         sleep(Duration::from_millis(1)).await;
         let wires = self.wires.upgrade().ok_or(io::ErrorKind::NetworkDown)?;
+        let held_until = wires.lock().held_until;
+        if let Some(instant) = held_until {
+            tokio::time::sleep_until(instant).await;
+        }
         if wires.lock().cut.contains(&[self.from, to.node_id]) {
             return std::future::pending().await;
         }
         let target = wires.lock().running.get(&to.node_id).cloned();
         let target = target.ok_or(io::ErrorKind::ConnectionRefused)?;
         wires.lock().trace.push((Instant::now(), request.clone()));
-        Ok(target.handle(request).await)
+        let reply = target.handle(request).await;
+        if wires.lock().cut.contains(&[to.node_id, self.from]) {
+            return std::future::pending().await;
+        }
+        Ok(reply)
     }
 }
 
@@ -165,6 +175,15 @@ impl Cluster {
 
     pub fn isolate(&self, id: NodeId) {
         self.nodes.keys().for_each(|other| self.cut(id, *other));
+    }
+
+    /// Others still hear the node.
+    pub fn deafen(&self, id: NodeId) {
+        self.wires.lock().cut.extend(self.nodes.keys().map(|other| [*other, id]));
+    }
+
+    pub fn hold_messages(&self, duration: Duration) {
+        self.wires.lock().held_until = Some(Instant::now() + duration);
     }
 
     pub fn heal(&self) {

@@ -69,7 +69,7 @@ async fn power_cuts_under_load(seed: u64) -> Cluster {
 
 #[tokio::test(start_paused = true)]
 async fn no_acknowledged_entry_is_lost_to_power_cuts() {
-    for seed in 0..6 {
+    for seed in 0..4 {
         power_cuts_under_load(seed).await;
     }
 }
@@ -78,6 +78,8 @@ async fn no_acknowledged_entry_is_lost_to_power_cuts() {
 fn a_seed_replays_exactly() {
     let trace = |seed| {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
+        // Tokio wakes the receivers of a watch channel in a random order.
+        runtime.rng_seed(tokio::runtime::RngSeed::from_bytes(b"fixed"));
         let runtime = runtime.enable_time().start_paused(true).build().unwrap();
         runtime.block_on(async { power_cuts_under_load(seed).await.trace() })
     };

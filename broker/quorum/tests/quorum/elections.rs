@@ -64,17 +64,28 @@ async fn a_leader_that_regains_its_majority_starts_a_new_term() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn briefly_stalled_disks_do_not_end_the_term() {
+async fn a_short_stall_does_not_end_the_term() {
     let cluster = Cluster::founded(3, 3).await;
     let before = cluster.leading();
-    cluster.nodes.values().for_each(|node| node.disk.set_stalled(true));
-    let resume = async {
-        sleep(Duration::from_millis(350)).await;
-        cluster.nodes.values().for_each(|node| node.disk.set_stalled(false));
-    };
-    tokio::join!(biased; cluster.commit("slow"), resume);
+    // Just after a commit, and for longer than Raft's lease but less than an election timeout.
+    cluster.commit("before").await;
+    cluster.hold_messages(Duration::from_millis(350));
+    sleep(Duration::from_millis(320)).await;
+    cluster.commit("during").await;
     a_long_while().await;
     assert_eq!(cluster.leading(), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_that_hears_nobody_makes_way() {
+    let cluster = Cluster::founded(7, 3).await;
+    let (old, term) = cluster.leading().unwrap();
+    cluster.deafen(old);
+    let unheard = cluster.quorum(old).propose(term, "stored by both followers".into()).await;
+    assert_eq!(unheard, Err(ProposeError::Unknown));
+    cluster.commit("after").await;
+    cluster.heal();
+    cluster.expect_everywhere(&["stored by both followers", "after"]).await;
 }
 
 #[tokio::test(start_paused = true)]

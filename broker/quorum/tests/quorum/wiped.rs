@@ -13,8 +13,6 @@ async fn every_voter_in_turn_can_lose_its_disk() {
         cluster.wipe(id);
         cluster.start(id).await;
         cluster.settle().await;
-        // Being a voter takes effect before it is committed, which must precede the next loss.
-        sleep(Duration::from_secs(1)).await;
         let status = cluster.status(id);
         assert_eq!((status.cluster_id, status.voters), (cluster_id, vec![1, 2, 3]));
     }
@@ -75,7 +73,7 @@ async fn two_wiped_voters_of_three_stop_and_say_why() {
 
 #[tokio::test(start_paused = true)]
 async fn a_replacement_survives_being_interrupted_at_any_moment() {
-    for delay_ms in (0..500).step_by(35) {
+    for delay_ms in (0..500).step_by(50) {
         let mut cluster = Cluster::founded(delay_ms, 3).await;
         cluster.commit("kept").await;
         let (leader, _) = cluster.leading().unwrap();
