@@ -22,9 +22,12 @@ use crate::wire::{Entry, Hello, Reply, ToBroker, ToController};
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const SLOWEST_RETRY: Duration = Duration::from_millis(250);
 
+/// A controller that dies during one handshake looks like something that is not Klamm.
+const CONVINCING_REFUSALS: u32 = 5;
+
 pub async fn keep_open(shared: Arc<Shared>, controller: usize) {
     let address = &shared.config.voters[controller];
-    let mut retry = FIRST_RETRY;
+    let (mut retry, mut refusals) = (FIRST_RETRY, 0);
     for connection in 0.. {
         let began = Instant::now();
         let us = Identity { node_id: shared.config.node_id, cluster_id: shared.cluster_id() };
@@ -50,20 +53,21 @@ pub async fn keep_open(shared: Arc<Shared>, controller: usize) {
             }
             Err(error) => Err(error),
         };
-        note_trouble(&shared, controller, &error);
+        let is_refusal = matches!(error, Error::Refused(_) | Error::NotKlamm);
+        refusals = if is_refusal { u32::saturating_add(refusals, 1) } else { 0 };
+        note_trouble(&shared, controller, &error, refusals);
         sleep_until(began + retry).await;
         retry = SLOWEST_RETRY.min(retry * 2);
     }
 }
 
-/// One refusal may come from a stale address, and must never stop a broker that is serving.
-fn note_trouble(shared: &Shared, controller: usize, error: &Error) {
+/// Refusals never stop a broker that is serving: they may come from stale addresses.
+fn note_trouble(shared: &Shared, controller: usize, error: &Error, refusals: u32) {
     let address = &shared.config.voters[controller];
     let text = format!("controller {}:{}: {error}", address.host, address.port);
-    let is_refusal = matches!(error, Error::Refused(_) | Error::NotKlamm);
     let mut troubles = shared.troubles.lock();
-    let trouble = Some(Trouble { text: text.clone(), is_refusal });
-    if std::mem::replace(&mut troubles[controller], trouble.clone()) != trouble {
+    let trouble = Trouble { text: text.clone(), is_refusal: refusals >= CONVINCING_REFUSALS };
+    if troubles[controller].replace(trouble).is_none_or(|before| before.text != text) {
         tracing::info!("no link to {text}; trying again");
     }
     let all_refuse =

@@ -36,7 +36,7 @@ pub struct Shared {
     in_flight: Semaphore,
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Trouble {
     pub text: String,
     pub is_refusal: bool,
