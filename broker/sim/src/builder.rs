@@ -9,7 +9,7 @@ use crate::network::host_name;
 use crate::{A, Cluster, FIRST_CONTROLLER};
 
 pub const CLIENT_PORT: u16 = 9092;
-const CONTROLLER_PORT: u16 = 9093;
+pub const CONTROLLER_PORT: u16 = 9093;
 
 /// Small enough that a few seconds of traffic fill journals, evict caches and roll segments.
 const SETTINGS: [(&str, &str); 8] = [
