@@ -1,0 +1,16 @@
+//! Metadata and the requests that manage topics and settings, at every version.
+
+mod configs;
+mod describing;
+mod topics;
+
+use klamm_protocol::ResponseError;
+use klamm_protocol::messages::TopicName;
+
+fn name(text: &str) -> TopicName {
+    TopicName(text.to_owned().into())
+}
+
+fn error(code: i16) -> Option<ResponseError> {
+    ResponseError::try_from_code(code)
+}
