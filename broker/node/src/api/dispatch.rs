@@ -152,7 +152,9 @@ impl Call {
     }
 
     pub(super) fn malformed(&self, cause: impl ToString) -> Close {
-        Close::Body { key: self.key, version: self.version, cause: cause.to_string() }
+        // Some of the library's messages end in a line break, which would split the log's line.
+        let cause = cause.to_string().trim_end().to_owned();
+        Close::Body { key: self.key, version: self.version, cause }
     }
 
     pub(super) fn encode(
