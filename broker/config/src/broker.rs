@@ -37,8 +37,6 @@ config_keys! {
         pub inter_broker_listener_name: String,
         /// The controllers; never empty. On a controller every id is known, and its own is there.
         pub voters: Vec<Voter>,
-        /// The chroot of `zookeeper.connect`, without its first slash.
-        pub cluster_name: Option<String>,
         /// The data directory.
         pub log_dir: PathBuf,
         /// The values as they were set.
@@ -104,22 +102,26 @@ config_keys! {
         replica_lag_time_max_ms: u64 { "replica.lag.time.max.ms", "30000", long(1), AtRestart }
         /// The most of one partition that a follower is sent at a time, unless a batch is larger.
         replica_fetch_max_bytes: usize { "replica.fetch.max.bytes", "1048576", int(0), AtRestart }
-        /// A replication connection that is silent for this long is made again.
+        /// A replication connection that is silent for this long is made again. It is pinged every
+        /// second, so the value is held between 2 and 4 seconds.
         replica_socket_timeout_ms: u64 { "replica.socket.timeout.ms", "30000", int(1), AtRestart }
 
-        /// A broker that the controller has not heard from for this long is fenced.
+        /// A broker that the controller has not heard from for this long is fenced. The
+        /// controllers' value is the one that counts.
         broker_session_timeout_ms: u64 { "broker.session.timeout.ms", "3000", int(100), AtRestart, else "zookeeper.session.timeout.ms" }
-        /// How often a broker reports to the controller.
+        /// How often a broker reports to the controller: at most a quarter of the session.
         broker_heartbeat_interval_ms: u64 { "broker.heartbeat.interval.ms", "500", int(1), AtRestart }
-        /// How long a starting broker tries to register with a controller.
+        /// How long a starting broker tries to register. One that is also a controller never gives up.
         initial_broker_registration_timeout_ms: u64 { "initial.broker.registration.timeout.ms", "60000", int(1), AtRestart, else "zookeeper.connection.timeout.ms" }
         /// Whether a stopping broker first hands its partitions to other replicas.
         controlled_shutdown_enable: bool { "controlled.shutdown.enable", "true", Boolean, AtRestart }
-        /// How often a controlled shutdown is tried again before the broker stops anyway.
+        /// A broker stops anyway once this many times `controlled.shutdown.retry.backoff.ms` has
+        /// passed, or a session if that is longer.
         controlled_shutdown_max_retries: u64 { "controlled.shutdown.max.retries", "3", int(0), AtRestart }
         /// How long each try at a controlled shutdown gets.
         controlled_shutdown_retry_backoff_ms: u64 { "controlled.shutdown.retry.backoff.ms", "5000", long(0), AtRestart }
-        /// Whether leadership returns to each partition's first replica by itself.
+        /// Whether leadership returns to each partition's first replica by itself. Controllers
+        /// read this.
         auto_leader_rebalance_enable: bool { "auto.leader.rebalance.enable", "true", Boolean, AtRestart }
         /// How often the controller looks for leadership to return.
         leader_imbalance_check_interval_seconds: u64 { "leader.imbalance.check.interval.seconds", "300", long(1), AtRestart }

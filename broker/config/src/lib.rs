@@ -13,9 +13,12 @@ mod check;
 mod describe;
 mod key;
 mod layers;
+mod listeners;
 mod load;
 mod properties;
 mod reference;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod topology;
 mod unserved;
@@ -31,7 +34,7 @@ pub use layers::Source;
 pub use load::{Error, Notice};
 pub use properties::write_properties;
 pub use reference::reference_page;
-pub use topic::{CleanupPolicy, TimestampType, TopicConfig};
+pub use topic::{CleanupPolicy, TimestampType, TopicConfig, min_insync};
 pub use topology::Roles;
 
 /// Values by key name.

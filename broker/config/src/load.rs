@@ -11,6 +11,13 @@ use crate::{BrokerConfig, Effect, Scope, Values};
 
 /// The id of `klamm-broker --controller`: clear of the ids that people give their brokers.
 const LONE_CONTROLLER_ID: &str = "1000";
+const OVERRIDE: &str = "--override";
+const CONTROLLER_KEYS: [&str; 4] = [
+    "broker.session.timeout.ms",
+    "zookeeper.session.timeout.ms",
+    "auto.leader.rebalance.enable",
+    "leader.imbalance.check.interval.seconds",
+];
 
 /// Why a node cannot start with its settings.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -96,6 +103,16 @@ impl Input {
         Ok(())
     }
 
+    fn override_with(&mut self, overrides: &[String]) -> Result<(), Error> {
+        overrides.iter().try_for_each(|pair| match pair.split_once('=') {
+            Some((name, value)) => self.set(OVERRIDE, name, value),
+            None => Err(Error {
+                place: OVERRIDE.into(),
+                problem: format!("{pair:?} has no value; write it as key=value"),
+            }),
+        })
+    }
+
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.values.get(name).map(String::as_str)
     }
@@ -137,6 +154,13 @@ impl Input {
                         acknowledged records";
             self.note("unclean.leader.election.enable", true, text.into());
         }
+        for name in CONTROLLER_KEYS {
+            if !config.roles.controller && self.get(name).is_some() {
+                let text =
+                    format!("{name} has no effect on a broker: the controllers' value counts");
+                self.note(name, false, text);
+            }
+        }
         let (min, max) = (config.group_min_session_timeout_ms, config.group_max_session_timeout_ms);
         if min > max {
             let problem = format!(
@@ -157,8 +181,6 @@ impl Input {
         Ok((config, self.notices))
     }
 }
-
-const OVERRIDE: &str = "--override";
 
 impl BrokerConfig {
     /// Reads the contents of a `server.properties`, and then `overrides`, each `key=value`.
@@ -222,18 +244,6 @@ impl BrokerConfig {
     /// Whether a change to this key is felt only after a restart.
     pub fn needs_restart(name: &str) -> bool {
         Scope::Broker.key(name).is_some_and(|key| key.takes_effect == Effect::AtRestart)
-    }
-}
-
-impl Input {
-    fn override_with(&mut self, overrides: &[String]) -> Result<(), Error> {
-        overrides.iter().try_for_each(|pair| match pair.split_once('=') {
-            Some((name, value)) => self.set(OVERRIDE, name, value),
-            None => Err(Error {
-                place: OVERRIDE.into(),
-                problem: format!("{pair:?} has no value; write it as key=value"),
-            }),
-        })
     }
 }
 

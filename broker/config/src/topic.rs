@@ -103,13 +103,17 @@ config_keys! {
 }
 
 impl TopicConfig {
-    /// How many of a partition's `replicas` must be in sync for an `acks=all` write.
-    ///
-    /// As in Kafka 4, a setting above the replica count means all of them.
+    /// [`min_insync`] under this topic's setting.
     pub fn min_insync(&self, replicas: usize) -> usize {
-        let default = if replicas >= 3 { 2 } else { 1 };
-        self.min_insync_replicas.unwrap_or(default).min(replicas.max(1))
+        min_insync(self.min_insync_replicas, replicas)
     }
+}
+
+/// How many of a partition's `replicas` must be in sync for an `acks=all` write.
+///
+/// As in Kafka 4, a setting above the replica count means all of them.
+pub fn min_insync(configured: Option<usize>, replicas: usize) -> usize {
+    configured.unwrap_or(if replicas >= 3 { 2 } else { 1 }).min(replicas)
 }
 
 /// What happens to old records. With neither, they are kept.

@@ -73,7 +73,7 @@ impl Valid {
             Self::AnyOf(choices) => format!("any of {}", choices.join(", ")),
             Self::Only { value: "", .. } => "nothing".into(),
             Self::Only { value, .. } => value.into(),
-            Self::ClusterId => "a cluster id of 22 characters".into(),
+            Self::ClusterId => "a cluster's id, as the cluster prints it".into(),
         }
     }
 
@@ -115,7 +115,10 @@ impl Valid {
             }
             Self::ClusterId => {
                 let base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-                let is_id = text.len() == 22 && text.bytes().all(base64);
+                // The last character holds only two of the 128 bits.
+                let is_id = text.len() == 22
+                    && text.bytes().all(base64)
+                    && text.ends_with(['A', 'Q', 'g', 'w']);
                 (is_id || text.is_empty()).then(|| text.to_owned())
             }
         };

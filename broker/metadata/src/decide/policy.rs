@@ -61,7 +61,7 @@ impl Policy {
     }
 
     pub(super) fn min_isr_among(self, replicas: usize) -> usize {
-        self.min_isr.unwrap_or(if replicas >= 3 { 2 } else { 1 }).min(replicas)
+        klamm_config::min_insync(self.min_isr, replicas)
     }
 
     pub(super) fn is_unclean(self) -> bool {
