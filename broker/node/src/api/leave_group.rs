@@ -14,12 +14,12 @@ pub async fn handle(call: &Call, request: LeaveGroupRequest) -> LeaveGroupRespon
         _ => request.members,
     };
     let response = LeaveGroupResponse::default();
-    let codes = match leave(call, &request.group_id, &members).await {
+    let mut codes = match leave(call, &request.group_id, &members).await {
         Ok(results) => results.into_iter().map(|result| result.err().map_or(0, |it| it.code())),
         Err(error) => return response.with_error_code(error.code()),
     };
     if call.version < 3 {
-        return response.with_error_code(codes.last().unwrap_or(0));
+        return response.with_error_code(codes.next().unwrap_or(0));
     }
     let answers = members.into_iter().zip(codes).map(|(member, code)| {
         MemberResponse::default()

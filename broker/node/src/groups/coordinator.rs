@@ -172,7 +172,9 @@ impl Coordinator {
         }
         loaded.count_memory(loaded.shard.memory_bytes());
         for (ticket, reply) in step.replies {
-            let _client_has_gone = loaded.waiting.remove(&ticket).map(|sender| sender.send(reply));
+            if let Some(sender) = loaded.waiting.remove(&ticket) {
+                let _client_has_gone = sender.send(reply);
+            }
         }
         for event in step.events {
             tracing::info!("group {event}");

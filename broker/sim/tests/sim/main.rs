@@ -4,6 +4,7 @@ mod admin;
 mod common;
 mod fetch;
 mod frames;
+mod groups;
 mod log_offsets;
 mod produce;
 mod retention;
