@@ -69,9 +69,9 @@ pub async fn observe(member: &Member, mandate: &watch::Sender<Mandate>) {
         let voters = metrics.membership_config.voter_ids();
         let mut voters: Vec<_> = voters.map(|voter| voter.node_id).collect();
         voters.dedup();
-        // A lone voter has nobody to send heartbeats to, so it need not wake up.
+        // A lone leader has nobody to send heartbeats to, so it need not wake up.
         // Switching wakes Raft, and so this loop: it must happen only on a change.
-        if ticking != (voters.len() != 1) {
+        if ticking != (voters.len() != 1 || metrics.state != ServerState::Leader) {
             ticking = !ticking;
             member.raft.runtime_config().tick(ticking);
         }

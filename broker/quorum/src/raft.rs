@@ -79,6 +79,8 @@ pub fn config(snapshot_interval_entries: u64) -> Config {
         election_timeout_min: LEASE_MS / 2,
         election_timeout_max: LEASE_MS,
         enable_pre_vote: Some(true),
+        // Or a leader that restarts would campaign with no pre-vote, and depose its successor.
+        enable_leader_restore: Some(false),
         backoff: Some("100ms 100ms 100ms".to_owned()),
         install_snapshot_timeout: SNAPSHOT_DEADLINE.as_millis() as u64,
         snapshot_policy: SnapshotPolicy::LogsSinceLast(snapshot_interval_entries),

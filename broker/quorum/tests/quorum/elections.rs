@@ -27,6 +27,21 @@ async fn a_committed_entry_outlives_its_leader() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_restarted_leader_does_not_depose_its_successor() {
+    let mut cluster = Cluster::founded(0, 3).await;
+    // Enough rounds for a successor with a lower id, which loses a tie between equal terms.
+    for _ in 0..4 {
+        let (old, _) = cluster.settle().await;
+        cluster.power_cut(old);
+        cluster.run_until("a successor leads", |cluster| cluster.leading().is_some()).await;
+        let successor = cluster.leading();
+        cluster.start(old).await;
+        sleep(Duration::from_secs(2)).await;
+        assert_eq!(cluster.leading(), successor);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_isolated_leader_stands_down_and_its_entry_is_dropped() {
     let cluster = Cluster::founded(1, 3).await;
     let (old, term) = cluster.leading().unwrap();
