@@ -45,9 +45,13 @@ pub struct KafkaTopicSpec {
     /// The topic's name, where it differs from `metadata.name`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 249), pattern(r"^[a-zA-Z0-9._-]+$"))]
-    #[x_kube(validation = Rule::new("!self.startsWith('__')").message(
-        "names that start with two underscores are kept for internal topics; choose another"
-    ))]
+    #[x_kube(
+        validation = Rule::new("!self.startsWith('__')").message(
+            "names that start with two underscores are kept for internal topics; choose another"
+        ),
+        validation = Rule::new("!(self in ['.', '..'])")
+            .message("a topic cannot be named '.' or '..'; choose another name")
+    )]
     pub topic_name: Option<String>,
 
     /// It can only grow. Absent, a new topic gets the brokers' `num.partitions`.

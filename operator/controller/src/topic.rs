@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::TryFutureExt;
 use klamm_api::{KafkaCluster, KafkaTopic, KafkaTopicStatus, Progress};
 use klamm_client::{Client, ResponseError};
 use klamm_plan::Plan;
@@ -93,7 +94,9 @@ impl Reconciler for Topics {
         // Until its own pods are ready, the address may be that of somebody else's Service.
         let ready_brokers = cluster.as_ref().and_then(|one| one.status.as_ref()?.ready_brokers);
         let found = if ready_brokers > Some(0) {
-            self.find(resource).await.map_err(|error| error.to_string())
+            // One broker that is restarting should not make the topic look unavailable.
+            let found = self.find(resource).or_else(|_| self.find(resource));
+            found.await.map_err(|error| error.to_string())
         } else {
             self.clients.lock().remove(&self.address(resource));
             Err("no broker is ready".into())

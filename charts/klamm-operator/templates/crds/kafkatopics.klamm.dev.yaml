@@ -104,6 +104,8 @@ spec:
                 x-kubernetes-validations:
                 - message: names that start with two underscores are kept for internal topics; choose another
                   rule: '!self.startsWith(''__'')'
+                - message: a topic cannot be named '.' or '..'; choose another name
+                  rule: '!(self in [''.'', ''..''])'
             required:
             - clusterRef
             type: object

@@ -55,7 +55,7 @@ fn decide(
     let strays = volumes::strays(layout, observed);
     let identity = Identity::find(layout, observed, &strays)?;
     status.cluster_id.clone_from(&identity.cluster_id);
-    chains.extend(volumes::protect(layout, observed, &identity).into_iter().map(|step| vec![step]));
+    chains.extend(volumes::protect(layout, observed, &identity));
 
     checks::spec_fits(layout, observed, &identity, &strays)?;
     status.voters.clone_from(&identity.voters);

@@ -12,8 +12,6 @@ use super::layout::{CLUSTER_LABEL, NAMESPACE_LABEL, Pool};
 use super::observed::annotation;
 use super::{Action, Kind, Layout, Observed, Step, children};
 
-/// When the volume's claim was made. Of several volumes that one claim name has had, the last counts.
-const CLAIMED_AT: &str = "klamm.dev/claimed-at";
 const FORMER_POLICY: &str = "klamm.dev/former-reclaim-policy";
 const RETAIN: &str = "Retain";
 
@@ -26,25 +24,30 @@ pub struct Stray<'a> {
 
 /// Only for pools that do not run: deleting the claim of a running pool asks for an empty disk.
 pub fn strays<'a>(layout: Layout<'a>, observed: &'a Observed) -> Vec<Stray<'a>> {
-    let mut volumes: Vec<_> = observed.volumes.iter().flat_map(BTreeMap::values).collect();
-    volumes.retain(|volume| {
-        layout.is_ours(Kind::Volume, &volume.metadata)
-            && volume.metadata.deletion_timestamp.is_none()
-    });
-    volumes.sort_by_key(|volume| annotation(&volume.metadata, CLAIMED_AT));
-
-    let absent =
+    let is_absent =
         |pool: &Pool| observed.child(Kind::StatefulSet, &layout.stateful_set(*pool)).is_none();
-    let stray = |volume| {
-        let former =
-            claim_of(volume).filter(|to| to.namespace.as_deref() == Some(layout.namespace()));
-        let claim = former?.name.as_deref().filter(|name| !observed.claims.contains_key(*name))?;
-        let mut pools = layout.pools().filter(absent);
+    let unclaimed =
+        ours(layout, observed).filter(|(claim, _)| !observed.claims.contains_key(*claim));
+    let strays = unclaimed.filter_map(|(claim, volume)| {
+        let mut pools = layout.pools().filter(is_absent);
         let pool = pools.find(|pool| layout.ordinal_of_claim(*pool, claim).is_some())?;
-        Some((claim, Stray { pool, claim, volume }))
-    };
-    let latest: BTreeMap<_, _> = volumes.into_iter().filter_map(stray).collect();
-    latest.into_values().collect()
+        Some(Stray { pool, claim, volume })
+    });
+    strays.collect()
+}
+
+/// The cluster's volumes, each with the name of the claim that it has or had.
+fn ours<'a>(
+    layout: Layout<'a>,
+    observed: &'a Observed,
+) -> impl Iterator<Item = (&'a str, &'a PersistentVolume)> {
+    observed.volumes.iter().flat_map(BTreeMap::values).filter_map(move |volume| {
+        let claim = claim_of(volume)?;
+        let is_ours = layout.is_ours(Kind::Volume, &volume.metadata)
+            && claim.namespace.as_deref() == Some(layout.namespace())
+            && volume.metadata.deletion_timestamp.is_none();
+        Some((claim.name.as_deref()?, volume)).filter(|_| is_ours)
+    })
 }
 
 /// The volume stays reserved for its claim's name throughout, so nobody else can bind it.
@@ -77,8 +80,8 @@ pub fn rebind(layout: Layout, identity: &Identity, stray: &Stray) -> [Step; 2] {
 }
 
 /// Brings each claim, and the volume bound to it, in line with its pool's deletion policy.
-pub fn protect(layout: Layout, observed: &Observed, identity: &Identity) -> Vec<Step> {
-    let mut steps = vec![];
+pub fn protect(layout: Layout, observed: &Observed, identity: &Identity) -> Vec<Vec<Step>> {
+    let mut chains = vec![];
     for (name, claim) in &observed.claims {
         let pool = layout.pools().find(|pool| layout.ordinal_of_claim(*pool, name).is_some());
         let Some(pool) = pool.filter(|_| layout.is_ours(Kind::Claim, &claim.metadata)) else {
@@ -87,31 +90,31 @@ pub fn protect(layout: Layout, observed: &Observed, identity: &Identity) -> Vec<
         if annotation(&claim.metadata, identity::ANNOTATION) != Some(&identity.text()) {
             let patch =
                 json!({"metadata": {"annotations": {identity::ANNOTATION: identity.text()}}});
-            steps.push(Step::patch(Kind::Claim, &claim.metadata, patch));
+            chains.push(vec![Step::patch(Kind::Claim, &claim.metadata, patch)]);
         }
         let Some(volume) = bound_volume(observed, claim) else { continue };
+
+        // A volume that this one has replaced keeps its data, but must never be bound again.
+        let replaced = ours(layout, observed)
+            .filter(|(claim, other)| claim == name && other.metadata.name != volume.metadata.name);
+        let disown =
+            |other: &PersistentVolume| Step::patch(Kind::Volume, &other.metadata, disowned());
+        let mut chain: Vec<_> = replaced.map(|(_, other)| disown(other)).collect();
         let patch = match pool.spec.storage.deletion_policy {
-            DeletionPolicy::Retain => retention(layout, identity, claim, volume),
+            DeletionPolicy::Retain => retention(layout, identity, volume),
             DeletionPolicy::Delete => release(layout, volume),
         };
-        steps.extend(patch.map(|patch| Step::patch(Kind::Volume, &volume.metadata, patch)));
+        chain.extend(patch.map(|patch| Step::patch(Kind::Volume, &volume.metadata, patch)));
+        chains.push(chain);
     }
-    steps
+    chains
 }
 
-fn retention(
-    layout: Layout,
-    identity: &Identity,
-    claim: &PersistentVolumeClaim,
-    volume: &PersistentVolume,
-) -> Option<Value> {
+fn retention(layout: Layout, identity: &Identity, volume: &PersistentVolume) -> Option<Value> {
     let mut patch = json!({
         "metadata": {
             "labels": layout.volume_labels(),
-            "annotations": {
-                identity::ANNOTATION: identity.text(),
-                CLAIMED_AT: claim.metadata.creation_timestamp,
-            },
+            "annotations": {identity::ANNOTATION: identity.text()},
         },
         "spec": {"persistentVolumeReclaimPolicy": RETAIN},
     });
@@ -123,16 +126,16 @@ fn retention(
 
 /// Undoes `retention`, and nothing that somebody else has set.
 fn release(layout: Layout, volume: &PersistentVolume) -> Option<Value> {
-    let policy = annotation(&volume.metadata, FORMER_POLICY).or(reclaim_policy(volume));
-    layout.is_ours(Kind::Volume, &volume.metadata).then(|| {
-        json!({
-            "metadata": {
-                "labels": {CLUSTER_LABEL: null, NAMESPACE_LABEL: null},
-                "annotations": {identity::ANNOTATION: null, CLAIMED_AT: null, FORMER_POLICY: null},
-            },
-            "spec": {"persistentVolumeReclaimPolicy": policy},
-        })
-    })
+    let mut patch = disowned();
+    patch["metadata"]["annotations"] = json!({identity::ANNOTATION: null, FORMER_POLICY: null});
+    if let Some(policy) = annotation(&volume.metadata, FORMER_POLICY) {
+        patch["spec"]["persistentVolumeReclaimPolicy"] = policy.into();
+    }
+    layout.is_ours(Kind::Volume, &volume.metadata).then_some(patch)
+}
+
+fn disowned() -> Value {
+    json!({"metadata": {"labels": {CLUSTER_LABEL: null, NAMESPACE_LABEL: null}}})
 }
 
 /// A claim can name any volume, so it counts only if the volume names the claim in return.

@@ -67,6 +67,14 @@ fn a_disk_that_was_replaced_on_purpose_does_not_come_back() {
     world.recreate(&[Kind::Volume]);
     world.settle();
     assert_eq!(world.get(Kind::Claim, "data-demo-broker-1")["spec"]["volumeName"], "volume-3");
+    assert_eq!(reclaim_policies(&world), ["Retain"; 4]);
+
+    // Nor when the others have been deleted, and a new cluster takes the name.
+    world.recreate(&[Kind::Volume]);
+    world.objects.retain(|(_, name), _| name == "volume-1");
+    world.settle();
+    assert!(world.all::<Value>(Kind::Claim).is_empty());
+    assert_eq!(world.plan().status.cluster_id, None);
 }
 
 #[test]

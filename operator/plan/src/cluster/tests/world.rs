@@ -114,8 +114,6 @@ impl World {
         self.uids += 1;
         object["metadata"]["name"] = name.into();
         object["metadata"]["uid"] = self.uids.to_string().into();
-        let created = Timestamp::from_second(self.uids.into()).unwrap();
-        object["metadata"]["creationTimestamp"] = created.to_string().into();
         self.objects.insert((kind, name.into()), object);
     }
 
