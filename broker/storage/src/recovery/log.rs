@@ -7,7 +7,7 @@ use std::sync::Arc;
 use klamm_host::OpenMode;
 
 use crate::error::IoResult;
-use crate::files::{Files, Folder, Kind, Mode};
+use crate::files::{Files, Folder, Kind, Mode, SegmentReader};
 use crate::ledger::{Entry, Fate, Ledger, Phase, Segment, Step, Write};
 use crate::log::memory_cost_bytes;
 use crate::{Error, LogOptions};
@@ -207,12 +207,17 @@ impl Recovering {
     }
 
     fn settle(&mut self) -> io::Result<()> {
+        let name = self.ledger.folder();
         for segment in &mut self.ledger.segments {
             if self.needs_indexing.contains(&segment.base) {
                 let interval_bytes = LogOptions::default().index_interval_bytes;
                 *segment = self.folder.reindex(*segment, interval_bytes)?;
             }
             self.folder.fit(segment)?;
+            // If this cannot be done, it would stop the whole store at every start.
+            if segment.is_ragged {
+                SegmentReader::open(&self.files, &name, *segment)?.measure()?;
+            }
         }
         self.folder.sync()
     }

@@ -154,6 +154,23 @@ async fn indexes_are_rebuilt_when_missing_and_ignored_when_wrong() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_cut_that_meets_a_spoilt_segment_stops_the_store_only_once() {
+    let (machine, _) = stopped_with_a_segment().await;
+    let running = machine.start().await;
+    commit(&running.orders(), b"diverged").await;
+    running.stop().await;
+    machine.write(FIRST_SEGMENT, 0, &[0; 20]);
+
+    let running = machine.start().await;
+    running.orders().truncate(1);
+    assert!(running.task.await.unwrap().unwrap_err().to_string().contains("no batch starts"));
+    machine.disk.restart();
+    let running = machine.start().await;
+    assert_eq!(running.store.damaged(), [ORDERS]);
+    running.stop().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn after_a_failed_commit_nothing_is_tried_again() {
     let machine = Machine::new(1);
     let running = machine.start().await;
