@@ -8,12 +8,13 @@ use klamm_protocol::NodeId;
 use crate::network::host_name;
 use crate::{A, Cluster, FIRST_CONTROLLER};
 
+pub const DATA_FOLDER: &str = "/data";
 pub const CLIENT_PORT: u16 = 9092;
 pub const CONTROLLER_PORT: u16 = 9093;
 
 /// Small enough that a few seconds of traffic fill journals, evict caches and roll segments.
 const SETTINGS: [(&str, &str); 8] = [
-    ("log.dirs", "/data"),
+    ("log.dirs", DATA_FOLDER),
     ("controller.listener.names", "CONTROLLER"),
     ("klamm.journal.bytes", "1048576"),
     ("klamm.memory.bytes", "1048576"),

@@ -18,7 +18,7 @@ mod topic;
 mod trace;
 mod traffic;
 
-pub use builder::{CLIENT_PORT, CONTROLLER_PORT, Sim};
+pub use builder::{CLIENT_PORT, CONTROLLER_PORT, DATA_FOLDER, Sim};
 pub use cluster::{Cluster, Pending};
 use klamm_protocol::NodeId;
 pub use topic::{Acks, Delivery, NewTopic, Topic};

@@ -56,26 +56,21 @@ impl Entropy for SeededEntropy {
 
 /// A wall clock that follows `tokio::time` from its first reading, paused or not.
 pub struct TokioClock {
-    first_ms: i64,
     first_read: OnceLock<Instant>,
 }
 
 impl TokioClock {
-    /// Where `new` starts: the first of January 2026.
+    /// The first of January 2026.
     pub const START_MS: i64 = 1_767_225_600_000;
 
     pub fn new() -> Arc<Self> {
-        Self::starting_at(Self::START_MS)
-    }
-
-    pub fn starting_at(first_ms: i64) -> Arc<Self> {
-        Arc::new(Self { first_ms, first_read: OnceLock::new() })
+        Arc::new(Self { first_read: OnceLock::new() })
     }
 }
 
 impl Clock for TokioClock {
     fn now_ms(&self) -> i64 {
-        self.first_ms + self.first_read.get_or_init(Instant::now).elapsed().as_millis() as i64
+        Self::START_MS + self.first_read.get_or_init(Instant::now).elapsed().as_millis() as i64
     }
 }
 

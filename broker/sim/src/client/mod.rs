@@ -52,7 +52,9 @@ impl Refusal {
 }
 
 /// Gives up on one attempt, as a real client does.
-async fn patiently<T>(attempt: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+pub(crate) async fn patiently<T>(
+    attempt: impl Future<Output = Result<T, Refusal>>,
+) -> Result<T, Refusal> {
     timeout(PATIENCE, attempt).await.unwrap_or(Err(Refusal::Unanswered(io::ErrorKind::TimedOut)))
 }
 
@@ -104,7 +106,7 @@ impl Client {
         records
     }
 
-    fn any_broker(&self) -> NodeId {
+    pub(crate) fn any_broker(&self) -> NodeId {
         self.brokers[self.entropy.below(self.brokers.len() as u64) as usize]
     }
 }

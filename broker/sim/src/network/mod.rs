@@ -138,10 +138,7 @@ impl Network {
     }
 
     fn sockets_on(&self, machine: NodeId) -> Vec<SocketId> {
-        let is_there = |socket: &Socket| socket.machine == machine && socket.is_established;
-        let dialling = |id: SocketId, socket: &Socket| socket.machine == machine && id & 1 == 0;
-        let sockets = self.sockets.iter();
-        let sockets = sockets.filter(|(id, socket)| is_there(socket) || dialling(**id, socket));
+        let sockets = self.sockets.iter().filter(|(_, socket)| socket.machine == machine);
         sockets.map(|(id, _)| *id).collect()
     }
 

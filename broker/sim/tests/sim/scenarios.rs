@@ -5,8 +5,13 @@ use std::time::Duration;
 
 use klamm_host::Disk;
 use klamm_protocol::ResponseError;
+use klamm_protocol::messages::AlterConfigsRequest;
+use klamm_protocol::messages::alter_configs_request::{AlterConfigsResource, AlterableConfig};
+use klamm_quorum::QuorumOptions;
 use klamm_sim::client::Refusal;
-use klamm_sim::{A, Acks, B, C, Cluster, FIRST_CONTROLLER, Sim, Topic, Traffic};
+use klamm_sim::{A, Acks, B, C, Cluster, DATA_FOLDER, FIRST_CONTROLLER, Sim, Topic, Traffic};
+
+const TOPIC_RESOURCE: i8 = 2;
 
 /// Three brokers beside their controllers, and a topic that A leads, holding "paid".
 fn paid() -> (Cluster, Topic) {
@@ -156,9 +161,43 @@ fn a_topic_recreated_while_a_broker_is_down_starts_empty_there() {
         assert!(cluster.log(C, old).is_none());
         cluster.stop(C);
     }
-    let mut names = cluster.disk(C).list(Path::new("/data")).unwrap();
+    let mut names = cluster.disk(C).list(Path::new(DATA_FOLDER)).unwrap();
     names.retain(|name| name.contains("orders"));
     assert_eq!(names, ["orders-0"]);
+}
+
+#[test]
+fn a_node_that_returns_behind_a_snapshot_learns_of_deletions() {
+    let mut cluster = Sim::seeded(8).brokers([A, B, C]).start();
+    let (old, kept) = (cluster.topic("old").create(), cluster.topic("kept").create());
+    cluster.produce(old, "gone", Acks::All).expect_acked();
+    cluster.produce(kept, "paid", Acks::All).expect_acked();
+    cluster.stop(C);
+    cluster.delete_topic(old);
+
+    // Each change is one entry, and the quorum drops its log behind a snapshot.
+    let mut connection = cluster.connect(A);
+    for number in 0..QuorumOptions::SNAPSHOT_INTERVAL_ENTRIES + 20 {
+        let change = AlterableConfig::default().with_name("max.message.bytes".into());
+        let resource = AlterConfigsResource::default()
+            .with_resource_type(TOPIC_RESOURCE)
+            .with_resource_name(kept.name.into())
+            .with_configs(vec![change.with_value(Some((10_000 + number).to_string().into()))]);
+        let request = AlterConfigsRequest::default().with_resources(vec![resource]);
+        assert_eq!(
+            cluster.block_on(connection.call(2, &request)).unwrap().responses[0].error_code,
+            0
+        );
+    }
+    cluster.recover();
+    for node in [A, B, C] {
+        cluster.power_cut(node);
+    }
+    cluster.recover();
+    assert_eq!(cluster.log_on(C, kept), ["paid"]);
+    cluster.run_until("C has deleted the folder", |c| {
+        c.disk(C).list(Path::new(DATA_FOLDER)).unwrap().iter().all(|name| !name.starts_with("old"))
+    });
 }
 
 #[test]
@@ -231,5 +270,5 @@ fn a_broker_refuses_to_join_another_cluster() {
     cluster.restart(FIRST_CONTROLLER);
     cluster.restart(A);
     assert!(cluster.await_failure(A).contains("cluster"));
-    assert!(cluster.disk(A).list(Path::new("/data/orders-0")).is_ok());
+    assert!(cluster.disk(A).list(&Path::new(DATA_FOLDER).join("orders-0")).is_ok());
 }

@@ -1,5 +1,8 @@
 //! Producers and consumers that keep going through faults, and tell the checker all they see.
 
+mod groups;
+mod scratch;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +21,7 @@ const LARGE_VALUE_BYTES: usize = 70_000;
 const MOST_BURSTS_PER_PRODUCER: u64 = 60;
 
 /// Two idempotent `acks=all` producers, a consumer and a watcher of the latest offset, on each
-/// partition of a topic.
+/// partition of a topic. Beside them, groups commit offsets and another topic comes and goes.
 pub struct Traffic {
     shared: Arc<Shared>,
     partitions: Vec<Topic>,
@@ -59,6 +62,12 @@ impl Traffic {
             consumers.push(cluster.spawn(read(cluster.client(), topic, shared.clone())));
             cluster.spawn(watch_latest(cluster.client(), topic, shared.clone()));
         }
+        producers.push(cluster.spawn(groups::commit_and_check(
+            cluster.client(),
+            topic,
+            shared.clone(),
+        )));
+        producers.push(cluster.spawn(scratch::churn(cluster.client(), shared.clone())));
         Self { shared, partitions, producers, consumers }
     }
 
@@ -81,6 +90,7 @@ impl Traffic {
         for producer in std::mem::take(&mut self.producers) {
             cluster.wait(producer);
         }
+        scratch::clear_away(cluster);
         self.shared.stop_reading.cancel();
         let ends = self.acknowledged_ends();
         for ((consumer, topic), end) in self.consumers.into_iter().zip(self.partitions).zip(ends) {
