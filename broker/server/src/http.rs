@@ -75,3 +75,45 @@ fn answer(method: &str, path: &str, monitor: &Monitor) -> (&'static str, String)
         _ => ("404 Not Found", "try /metrics, /livez or /readyz\n".into()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::{Ipv4Addr, SocketAddr};
+
+    use tokio::net::TcpStream;
+
+    use super::*;
+    use crate::net::{RealListener, bind};
+
+    async fn ask(address: SocketAddr, request: &str) -> String {
+        let (mut stream, mut reply) = (TcpStream::connect(address).await.unwrap(), String::new());
+        stream.write_all(request.as_bytes()).await.unwrap();
+        // A refused request ends in a reset, with no reply.
+        stream.read_to_string(&mut reply).await.ok();
+        reply
+    }
+
+    #[tokio::test]
+    async fn a_starting_node_is_alive_but_not_ready_whoever_else_connects() {
+        let listener = bind((Ipv4Addr::LOCALHOST, 0).into(), SocketOptions::default()).unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(serve(Box::new(RealListener(listener)), Monitor::new()));
+        let mut idle = Vec::new();
+        for _ in 0..2 * MOST_CONNECTIONS {
+            idle.push(TcpStream::connect(address).await.unwrap());
+        }
+        assert_eq!(ask(address, &"x".repeat(MOST_REQUEST_BYTES as usize)).await, "");
+
+        for (request, status, ending) in [
+            ("GET /livez?verbose", "200", "\r\n\r\nalive\n"),
+            ("HEAD /livez", "200", "\r\n\r\n"),
+            ("GET /readyz", "503", "the node is starting or has stopped\n"),
+            ("GET /other", "404", "/readyz\n"),
+            ("POST /livez", "405", "use GET\n"),
+        ] {
+            let reply = ask(address, &format!("{request} HTTP/1.1\r\nHost: a\r\n\r\n")).await;
+            assert!(reply.starts_with(&format!("HTTP/1.1 {status}")), "{reply}");
+            assert!(reply.ends_with(ending), "{reply}");
+        }
+    }
+}

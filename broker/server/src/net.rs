@@ -87,7 +87,7 @@ fn socket(address: SocketAddr, options: SocketOptions) -> io::Result<TcpSocket> 
     Ok(socket)
 }
 
-fn bind(address: SocketAddr, options: SocketOptions) -> io::Result<TcpListener> {
+pub fn bind(address: SocketAddr, options: SocketOptions) -> io::Result<TcpListener> {
     let socket = socket(address, options)?;
     socket.set_reuseaddr(true)?;
     if address.is_ipv6() {
@@ -104,7 +104,7 @@ fn connection(stream: TcpStream, mut remote: SocketAddr) -> Connection {
     Connection { reader: Box::new(reader), writer: Box::new(RealSink(writer)), remote }
 }
 
-struct RealListener(TcpListener);
+pub struct RealListener(pub TcpListener);
 
 impl Listener for RealListener {
     fn accept(&mut self) -> BoxFuture<'_, io::Result<Connection>> {
