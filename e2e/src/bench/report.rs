@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::Options;
 use super::measure::Run;
 use super::workloads::Workload;
+use super::{Options, Side};
 use crate::clients::kafka;
 
 /// A side that was not measured has no runs.
@@ -37,11 +37,14 @@ pub fn preamble(options: &Options) -> String {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let jdk = kafka::newest_jdk().and_then(|home| kafka::jdk_version(&home));
     let jdk = jdk.map_or("the default JDK".to_owned(), |version| format!("JDK {version}"));
-    format!(
-        "Medians of {runs} runs of {seconds} s, with the lowest and the highest, on {cores} cores \
-         that the load generator shares.\nKafka runs on {jdk} and is warmed for {warm_up} s. \
-         Latencies are net of the producers' linger.\n"
-    )
+    let mut text = format!(
+        "Runs: {runs} of {seconds} s, on {cores} cores that the load generator shares. Each figure \
+         is the median, with the lowest and the highest.\nLatencies are net of the linger.\n"
+    );
+    if options.only != Some(Side::Klamm) {
+        text += &format!("Kafka runs on {jdk}, and is warmed for {warm_up} s.\n");
+    }
+    text
 }
 
 pub fn table(comparisons: &[Comparison]) -> String {
