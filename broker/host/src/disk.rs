@@ -47,6 +47,8 @@ pub trait Disk: Send + Sync {
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
     /// Bytes still free on the filesystem that holds `path`.
     fn free_bytes(&self, path: &Path) -> io::Result<u64>;
+    /// The size of that filesystem.
+    fn total_bytes(&self, path: &Path) -> io::Result<u64>;
     /// Locks a file, creating it, until the guard is dropped. `WouldBlock` if another holds it.
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>>;
     /// Runs a blocking job away from the async tasks.

@@ -141,6 +141,12 @@ impl Budget {
         self.released.notify_waiters();
     }
 
+    /// Counts disk space that was taken other than by an append, until it is next measured.
+    pub fn note_written(&self, bytes: u64) {
+        let mut state = self.state.lock();
+        state.ceiling_bytes = state.ceiling_bytes.saturating_sub(bytes);
+    }
+
     /// Lets everyone through, to be refused by the logs of a store that has stopped.
     pub fn stop_waiting(&self) {
         self.state.lock().stopped = true;

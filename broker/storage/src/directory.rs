@@ -1,6 +1,7 @@
 //! The data directory's lock and identity: which node, disk and cluster it belongs to.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,16 +29,34 @@ struct Inner {
     disk: Arc<dyn Disk>,
     path: PathBuf,
     identity: Mutex<Identity>,
-    /// Lets one `join` write at a time.
-    joining: tokio::sync::Mutex<()>,
+    holds_quorum: bool,
+    holds_logs: bool,
+    /// Lets one change to the identity be written at a time.
+    changing: tokio::sync::Mutex<()>,
     _lock: Box<dyn Any + Send + Sync>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, PartialEq)]
 struct Identity {
     node_id: NodeId,
     disk_id: Uuid,
     cluster_id: Option<Uuid>,
+    roster: Roster,
+}
+
+/// The directories that one broker uses together.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Roster {
+    /// That of the first directory that the broker had.
+    pub broker_disk_id: Uuid,
+    /// Their disk ids, this one's included.
+    pub members: BTreeSet<Uuid>,
+}
+
+impl Roster {
+    fn of_one(disk_id: Uuid) -> Self {
+        Self { broker_disk_id: disk_id, members: [disk_id].into() }
+    }
 }
 
 impl DataDirectory {
@@ -48,7 +67,9 @@ impl DataDirectory {
         node_id: NodeId,
     ) -> Result<Self, Error> {
         let (disk, path) = (host.disk.clone(), path.into());
-        let fresh = Identity { node_id, disk_id: host.entropy.uuid(), cluster_id: None };
+        let disk_id = host.entropy.uuid();
+        let fresh =
+            Identity { node_id, disk_id, cluster_id: None, roster: Roster::of_one(disk_id) };
         host.disk.run(Lane::Background, move || Self::claim(disk, path, fresh)).await
     }
 
@@ -69,7 +90,18 @@ impl DataDirectory {
         // This also makes durable whatever a killed process renamed but did not sync.
         disk.sync_dir(&path).at(&path)?;
         let identity = Mutex::new(found.unwrap_or(fresh));
-        Ok(Self(Arc::new(Inner { disk, path, identity, joining: Default::default(), _lock: lock })))
+        let holds_quorum = !disk.list(&path.join(QUORUM_FOLDER)).at(&path)?.is_empty();
+        let holds_logs = disk.list(&path).at(&path)?.iter().any(|name| name == checkpoint::FILE);
+        let changing = Default::default();
+        Ok(Self(Arc::new(Inner {
+            disk,
+            path,
+            identity,
+            holds_quorum,
+            holds_logs,
+            changing,
+            _lock: lock,
+        })))
     }
 
     pub fn path(&self) -> &Path {
@@ -92,24 +124,54 @@ impl DataDirectory {
 
     /// Records, durably and for good, the cluster that this directory belongs to.
     pub async fn join(&self, cluster_id: Uuid) -> Result<(), Error> {
-        let _joining = self.0.joining.lock().await;
-        let identity = *self.0.identity.lock();
-        match identity.cluster_id {
-            Some(found) if found == cluster_id => Ok(()),
-            Some(found) => {
+        self.change(|identity| match identity.cluster_id.replace(cluster_id) {
+            Some(found) if found != cluster_id => {
                 Err(Error::OtherCluster { path: self.0.path.clone(), found, expected: cluster_id })
             }
-            None => {
-                let joined = Identity { cluster_id: Some(cluster_id), ..identity };
-                let inner = self.0.clone();
-                let write = move || {
-                    joined.write(&*inner.disk, &inner.path)?;
-                    *inner.identity.lock() = joined;
-                    Ok(())
-                };
-                self.0.disk.run(Lane::Background, write).await
-            }
+            _ => Ok(()),
+        })
+        .await
+    }
+
+    /// Whether the quorum had files here when the directory was opened.
+    pub(crate) fn holds_quorum(&self) -> bool {
+        self.0.holds_quorum
+    }
+
+    /// Whether it has joined a cluster, or an earlier process had a store here.
+    pub(crate) fn is_used(&self) -> bool {
+        self.0.holds_logs || self.cluster_id().is_some()
+    }
+
+    pub(crate) fn roster(&self) -> Roster {
+        self.0.identity.lock().roster.clone()
+    }
+
+    pub(crate) async fn set_roster(&self, roster: Roster) -> Result<(), Error> {
+        self.change(|identity| {
+            identity.roster = roster;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn change(
+        &self,
+        change: impl FnOnce(&mut Identity) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let _changing = self.0.changing.lock().await;
+        let mut changed = self.0.identity.lock().clone();
+        change(&mut changed)?;
+        if changed == *self.0.identity.lock() {
+            return Ok(());
         }
+        let inner = self.0.clone();
+        let write = move || {
+            changed.write(&*inner.disk, &inner.path)?;
+            *inner.identity.lock() = changed;
+            Ok(())
+        };
+        self.0.disk.run(Lane::Background, write).await
     }
 }
 
@@ -138,11 +200,14 @@ impl Identity {
             return Err(Error::OtherNode { path: directory.to_owned(), found, expected: node_id });
         }
         let id = |text| parse_id_text(text).ok_or_else(unreadable);
-        Ok(Some(Self {
-            node_id,
-            disk_id: id(value("disk.id").unwrap_or_default())?,
-            cluster_id: value("cluster.id").map(id).transpose()?,
-        }))
+        let disk_id = id(value("disk.id").unwrap_or_default())?;
+        let mut roster = Roster::of_one(disk_id);
+        if let Some(members) = value("broker.disks") {
+            roster.broker_disk_id = id(value("broker.disk.id").unwrap_or_default())?;
+            roster.members.extend(members.split(',').map(id).collect::<Result<Vec<_>, _>>()?);
+        }
+        let cluster_id = value("cluster.id").map(id).transpose()?;
+        Ok(Some(Self { node_id, disk_id, cluster_id, roster }))
     }
 
     fn write(&self, disk: &dyn Disk, directory: &Path) -> Result<(), Error> {
@@ -150,6 +215,11 @@ impl Identity {
         let mut text = format!("version={FORMAT_VERSION}\nnode.id={node_id}\ndisk.id={disk_id}\n");
         if let Some(cluster_id) = self.cluster_id {
             text += &format!("cluster.id={}\n", id_text(cluster_id));
+        }
+        if self.roster != Roster::of_one(self.disk_id) {
+            let members: Vec<_> = self.roster.members.iter().map(|&id| id_text(id)).collect();
+            let (broker, members) = (id_text(self.roster.broker_disk_id), members.join(","));
+            text += &format!("broker.disk.id={broker}\nbroker.disks={members}\n");
         }
         replace_whole(disk, directory, IDENTITY_FILE, text.as_bytes())
     }

@@ -58,6 +58,9 @@ pub enum Error {
     )]
     Damaged { path: PathBuf, cause: String },
 
+    #[error("{path} is a copy of {of}; list only one of them in log.dirs")]
+    Copy { path: PathBuf, of: PathBuf },
+
     #[error("the store has already been run; open it again")]
     AlreadyRun,
 }

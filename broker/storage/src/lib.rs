@@ -1,5 +1,5 @@
-//! Partition logs on one data directory: a shared journal, tails in memory, segments in Kafka's
-//! format, checkpoints and recovery. `docs/storage.md` describes the design.
+//! Partition logs on data directories: a shared journal, tails in memory, segments in Kafka's
+//! format, checkpoints, recovery and compaction. `docs/storage.md` describes the design.
 //!
 //! This crate knows nothing of leaders, replicas or metadata, and reaches the machine only through
 //! `klamm_host`. Read `ledger/mod.rs` first: every change to a log is an entry that the same
@@ -8,6 +8,8 @@
 mod aligned;
 mod budget;
 mod checkpoint;
+mod cleaner;
+mod directories;
 mod directory;
 mod driver;
 mod error;
@@ -19,14 +21,18 @@ mod log;
 mod options;
 mod recovery;
 mod store;
+mod stores;
 
 pub use budget::{Class, Full};
+pub use cleaner::{Compacted, CompactionOptions};
+pub use directories::Directories;
 pub use directory::DataDirectory;
 pub use error::Error;
-pub use ledger::{Sequence, SequenceError};
+pub use ledger::{ProducerState, Sequence, SequenceError};
 pub use log::{AppendError, DiskRead, Log, Offsets, OutOfRange, Read, Records, Stamped};
 pub use options::{LogOptions, StoreOptions};
-pub use store::{Stats, Store};
+pub use store::{Space, Stats, Store};
+pub use stores::Stores;
 
 /// The version of the identity file, the journal and the checkpoint.
 const FORMAT_VERSION: u32 = 1;

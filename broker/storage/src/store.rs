@@ -1,6 +1,8 @@
 //! The logs of one data directory.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use klamm_host::{Host, Lane};
@@ -15,7 +17,7 @@ use crate::ledger::{Fate, Ledger};
 use crate::options::Limits;
 use crate::{DataDirectory, Error, Log, LogOptions, StoreOptions, recovery};
 
-/// A handle on the store. Only `open`, `run` and `admit` ever wait.
+/// A handle on the store. Only its async methods ever wait.
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
 
@@ -23,7 +25,7 @@ struct Inner {
     hub: Arc<Hub>,
     registry: Mutex<Registry>,
     driver: Mutex<Option<Driver>>,
-    _directory: DataDirectory,
+    directory: DataDirectory,
 }
 
 #[derive(Default)]
@@ -57,6 +59,13 @@ pub struct Stats {
     pub free_disk_bytes: u64,
 }
 
+/// The filesystem that holds a data directory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    pub total_bytes: u64,
+    pub free_bytes: u64,
+}
+
 impl Store {
     /// Recovers the logs. Everything in them is synced when this returns.
     pub async fn open(
@@ -86,12 +95,12 @@ impl Store {
             hub,
             registry: Mutex::new(registry),
             driver: Mutex::new(Some(driver)),
-            _directory: directory.clone(),
+            directory: directory.clone(),
         })))
     }
 
     /// Drives commits, spills and checkpoints. After each commit it calls `on_synced`, holding no
-    /// lock, with the logs whose `synced_end` moved.
+    /// lock, with the logs whose `synced_start` or `synced_end` moved.
     ///
     /// It returns `Ok` once `close` has taken effect. After an error nothing more is ever synced.
     pub async fn run(&self, on_synced: impl Fn(&[PartitionId]) + Send + Sync) -> Result<(), Error> {
@@ -163,8 +172,29 @@ impl Store {
         self.0.hub.budget.admit(class).await
     }
 
+    pub fn path(&self) -> &Path {
+        self.0.directory.path()
+    }
+
+    pub async fn space(&self) -> io::Result<Space> {
+        let files = self.0.hub.files.clone();
+        let measure = move || {
+            let Files { disk, root, .. } = &*files;
+            Ok(Space { total_bytes: disk.total_bytes(root)?, free_bytes: disk.free_bytes(root)? })
+        };
+        self.0.hub.files.disk.run(Lane::Foreground, measure).await
+    }
+
+    pub(crate) fn holds(&self, id: PartitionId) -> bool {
+        self.0.registry.lock().logs.contains_key(&id)
+    }
+
+    pub(crate) fn log_count(&self) -> usize {
+        self.0.registry.lock().logs.len()
+    }
+
     pub fn stats(&self) -> Stats {
-        let logs = self.0.registry.lock().logs.len() as u64;
+        let logs = self.log_count() as u64;
         let hub = &self.0.hub;
         Stats {
             logs,

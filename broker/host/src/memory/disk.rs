@@ -199,6 +199,13 @@ impl Disk for MemoryDisk {
         self.read(|state| state.names.check_exists(path).map(|()| state.free_bytes()))
     }
 
+    fn total_bytes(&self, path: &Path) -> io::Result<u64> {
+        self.read(|state| {
+            let capacity_bytes = state.capacity_bytes.unwrap_or(Self::DEFAULT_CAPACITY_BYTES);
+            state.names.check_exists(path).map(|()| capacity_bytes)
+        })
+    }
+
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {
         self.change(|names| names.create_file(path))?;
         let mut state = self.state.lock();

@@ -2,7 +2,7 @@
 
 use bytes::{BufMut, BytesMut};
 
-use super::{HEADER_BYTES, MAGIC, NO_TIMESTAMP, UNCOUNTED_BYTES, seal};
+use super::{HEADER_BYTES, Header, NO_TIMESTAMP, TRANSACTIONAL};
 use crate::wire::put_signed;
 
 pub struct Builder {
@@ -12,6 +12,7 @@ pub struct Builder {
     base_timestamp: i64,
     max_timestamp: i64,
     producer: (i64, i16, i32),
+    pub(super) attributes: i16,
 }
 
 impl Default for Builder {
@@ -23,6 +24,7 @@ impl Default for Builder {
             base_timestamp: NO_TIMESTAMP,
             max_timestamp: NO_TIMESTAMP,
             producer: (-1, -1, -1),
+            attributes: 0,
         }
     }
 }
@@ -35,6 +37,12 @@ impl Builder {
     /// Marks the batch as an idempotent producer's.
     pub fn producer(mut self, id: i64, epoch: i16, base_sequence: i32) -> Self {
         self.producer = (id, epoch, base_sequence);
+        self
+    }
+
+    /// Makes the batch part of its producer's transaction.
+    pub fn transactional(mut self) -> Self {
+        self.attributes |= TRANSACTIONAL;
         self
     }
 
@@ -67,22 +75,21 @@ impl Builder {
     /// The batch, at offset 0 with no leader epoch, as a producer sends it.
     pub fn finish(mut self) -> BytesMut {
         let (producer_id, producer_epoch, base_sequence) = self.producer;
-        let length = (self.batch.len() - UNCOUNTED_BYTES) as i32;
-        let mut header = &mut self.batch[..HEADER_BYTES];
-        header.put_i64(0);
-        header.put_i32(length);
-        header.put_i32(-1);
-        header.put_u8(MAGIC);
-        header.put_u32(0);
-        header.put_i16(0);
-        header.put_i32(self.count - 1);
-        header.put_i64(self.base_timestamp);
-        header.put_i64(self.max_timestamp);
-        header.put_i64(producer_id);
-        header.put_i16(producer_epoch);
-        header.put_i32(base_sequence);
-        header.put_i32(self.count);
-        seal(&mut self.batch);
+        let header = Header {
+            base_offset: 0,
+            total_bytes: self.batch.len(),
+            leader_epoch: -1,
+            crc: 0,
+            attributes: self.attributes,
+            last_offset_delta: self.count - 1,
+            base_timestamp: self.base_timestamp,
+            max_timestamp: self.max_timestamp,
+            producer_id,
+            producer_epoch,
+            base_sequence,
+            record_count: self.count,
+        };
+        header.write_over(&mut self.batch);
         self.batch
     }
 }

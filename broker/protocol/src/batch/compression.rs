@@ -1,11 +1,13 @@
-//! The four codecs, decompressing within a fixed limit.
+//! The four codecs. Decompression stops at a fixed limit.
 
-use std::cell::RefCell;
-use std::io::Read;
+use std::cell::{Cell, RefCell};
+use std::io::{self, Read, Write};
 
+use bytes::{BufMut, BytesMut};
+use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
 use zstd::zstd_safe::{DCtx, ResetDirective};
 
-use super::BatchError;
+use super::{BatchError, CODEC};
 use crate::wire::{Cursor, Malformed};
 
 /// The most that one batch's records may take once decompressed.
@@ -14,8 +16,10 @@ pub const MAX_DECOMPRESSED_BYTES: usize = 64 << 20;
 /// A larger scratch buffer is given back after use.
 const KEPT_SCRATCH_BYTES: usize = 2 << 20;
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\x00";
-const XERIAL_VERSION_BYTES: usize = 8;
+const XERIAL_VERSIONS: &[u8] = &[0, 0, 0, 1, 0, 0, 0, 1];
+const XERIAL_BLOCK_BYTES: usize = 32 << 10;
 
+/// In the order of their numbers in a batch's attributes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
     None,
@@ -25,15 +29,74 @@ pub enum Codec {
     Zstd,
 }
 
+/// A codec to write with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Compression {
+    pub codec: Codec,
+    /// For gzip and zstd. `None` is the codec's default.
+    pub level: Option<i32>,
+}
+
+impl From<Codec> for Compression {
+    fn from(codec: Codec) -> Self {
+        Self { codec, level: None }
+    }
+}
+
+impl Compression {
+    /// Appends `records` to `out`, framed as Java clients frame them.
+    pub(super) fn compress(self, records: &[u8], out: &mut BytesMut) -> Result<(), BatchError> {
+        self.write(records, out.writer()).map_err(failed)
+    }
+
+    fn write(self, records: &[u8], mut out: impl Write) -> io::Result<()> {
+        match self.codec {
+            Codec::None => out.write_all(records),
+            Codec::Gzip => {
+                let level = self.level.and_then(|level| u32::try_from(level).ok());
+                let level = level.map(flate2::Compression::new).unwrap_or_default();
+                let mut encoder = flate2::write::GzEncoder::new(out, level);
+                encoder.write_all(records)?;
+                encoder.try_finish()
+            }
+            Codec::Snappy => {
+                out.write_all(&[XERIAL_MAGIC, XERIAL_VERSIONS].concat())?;
+                let mut encoder = snap::raw::Encoder::new();
+                records.chunks(XERIAL_BLOCK_BYTES).try_for_each(|block| {
+                    let block = encoder.compress_vec(block)?;
+                    out.write_all(&(block.len() as u32).to_be_bytes())?;
+                    out.write_all(&block)
+                })
+            }
+            Codec::Lz4 => {
+                let frame = FrameInfo::new().block_size(BlockSize::Max64KB);
+                let mut encoder = FrameEncoder::with_frame_info(frame, out);
+                encoder.write_all(records)?;
+                encoder.finish().map(drop).map_err(io::Error::other)
+            }
+            Codec::Zstd => {
+                let level = self.level.unwrap_or(zstd::DEFAULT_COMPRESSION_LEVEL);
+                out.write_all(&zstd::bulk::compress(records, level)?)
+            }
+        }
+    }
+}
+
 thread_local! {
+    static DECOMPRESSED_BYTES: Cell<u64> = const { Cell::new(0) };
     static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
     static ZSTD: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+}
+
+/// What this thread has decompressed so far, failures included. Callers meter their work by it.
+pub fn decompressed_bytes() -> u64 {
+    DECOMPRESSED_BYTES.get()
 }
 
 impl Codec {
     pub(super) fn from_attributes(attributes: i16) -> Result<Self, BatchError> {
         let codecs = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
-        let codec = codecs.get((attributes & 0x07) as usize);
+        let codec = codecs.get((attributes & CODEC) as usize);
         codec.copied().ok_or(Malformed("it names an unknown compression codec").into())
     }
 
@@ -53,6 +116,7 @@ impl Codec {
         let mut scratch = SCRATCH.take();
         scratch.clear();
         let result = decompress(payload, &mut scratch).and_then(|()| read(&scratch));
+        DECOMPRESSED_BYTES.set(decompressed_bytes() + scratch.len() as u64);
         if scratch.capacity() <= KEPT_SCRATCH_BYTES {
             SCRATCH.set(scratch);
         }
@@ -84,7 +148,7 @@ fn snappy(payload: &[u8], out: &mut Vec<u8>) -> Result<(), BatchError> {
         return snappy_block(payload, out);
     };
     let mut cursor = Cursor { rest };
-    cursor.take(XERIAL_VERSION_BYTES)?;
+    cursor.take(XERIAL_VERSIONS.len())?;
     while !cursor.rest.is_empty() {
         let size = cursor.i32()? as u32;
         snappy_block(cursor.take(size as usize)?, out)?;

@@ -2,14 +2,19 @@
 
 mod builder;
 mod compression;
+mod marker;
 mod records;
+mod rewrite;
 #[cfg(test)]
 mod tests;
 mod validate;
 
 pub use builder::Builder;
-pub use compression::{Codec, MAX_DECOMPRESSED_BYTES};
+use bytes::BufMut;
+pub use compression::{Codec, Compression, MAX_DECOMPRESSED_BYTES, decompressed_bytes};
+pub use marker::Marker;
 pub use records::{Record, for_each_record};
+pub use rewrite::{recompress, retain};
 pub use validate::{Rejection, Rules, validate};
 
 use crate::wire::{Cursor, Malformed};
@@ -26,9 +31,11 @@ const CRC_AT: usize = 17;
 const ATTRIBUTES_AT: usize = 21;
 const MAX_TIMESTAMP_AT: usize = 35;
 
+const CODEC: i16 = 0x07;
 const LOG_APPEND_TIME: i16 = 0x08;
 const TRANSACTIONAL: i16 = 0x10;
 const CONTROL: i16 = 0x20;
+const DELETE_HORIZON: i16 = 0x40;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BatchError {
@@ -125,6 +132,31 @@ impl Header {
 
     pub fn is_control(&self) -> bool {
         self.attributes & CONTROL != 0
+    }
+
+    /// When compaction may drop the batch's tombstones or its marker, if it has seen them yet.
+    pub fn delete_horizon(&self) -> Option<i64> {
+        (self.attributes & DELETE_HORIZON != 0).then_some(self.base_timestamp)
+    }
+
+    /// Writes itself at the start of `batch`, with the size and the checksum that `batch` has.
+    fn write_over(&self, batch: &mut [u8]) {
+        let length = (batch.len() - UNCOUNTED_BYTES) as i32;
+        let mut out = &mut batch[..HEADER_BYTES];
+        out.put_i64(self.base_offset);
+        out.put_i32(length);
+        out.put_i32(self.leader_epoch);
+        out.put_u8(MAGIC);
+        out.put_u32(0);
+        out.put_i16(self.attributes);
+        out.put_i32(self.last_offset_delta);
+        out.put_i64(self.base_timestamp);
+        out.put_i64(self.max_timestamp);
+        out.put_i64(self.producer_id);
+        out.put_i16(self.producer_epoch);
+        out.put_i32(self.base_sequence);
+        out.put_i32(self.record_count);
+        seal(batch);
     }
 }
 

@@ -117,6 +117,64 @@ fn each_broken_rule_has_its_code() {
     assert_eq!(refusal(with_payload(4, b""), old_client), (UnsupportedCompressionType, None));
 }
 
+/// Each record's offset, timestamp, and everything that is stored after them.
+fn contents(batch: &[u8]) -> Vec<(i64, i64, Vec<u8>)> {
+    check_crc(batch).unwrap();
+    let mut all = Vec::new();
+    for_each_record(batch, |r| all.push((r.offset, r.timestamp, r.after_timestamp.to_vec())))
+        .unwrap();
+    all
+}
+
+#[test]
+fn a_marker_reads_back_and_no_producer_may_send_one() {
+    for commit in [false, true] {
+        let marker = Marker { commit, coordinator_epoch: 9 };
+        let batch = marker.batch(7, 2, 500);
+        assert_eq!(Marker::read(&batch), Some(marker));
+        assert_eq!(Marker::read(&retain(&batch, Some(900), |_| true).unwrap()), Some(marker));
+        assert_eq!(refusal(batch.to_vec(), rules()).0, ResponseError::InvalidRecord);
+    }
+    assert_eq!(Marker::read(&sample()), None);
+}
+
+#[test]
+fn a_thinned_batch_keeps_its_offsets_sequences_and_timestamps() {
+    for batch in in_every_codec(&sample()[HEADER_BYTES..]).into_iter().chain([sample()]) {
+        let (old, all) = (Header::parse(&batch).unwrap(), contents(&batch));
+        for horizon in [None, Some(1 << 50)] {
+            let thinned = retain(&batch, horizon, |record| record.offset != 1).unwrap();
+            assert_eq!(contents(&thinned), [all[0].clone(), all[2].clone()]);
+            let new = Header::parse(&thinned).unwrap();
+            assert_eq!((new.delete_horizon(), new.max_timestamp), (horizon, 20));
+            assert_eq!((new.codec(), new.last_sequence()), (old.codec(), 2));
+
+            let empty = Header::parse(&retain(&thinned, horizon, |_| false).unwrap()).unwrap();
+            assert_eq!((empty.total_bytes, empty.codec()), (HEADER_BYTES, Ok(Codec::None)));
+            assert_eq!((empty.record_count, empty.last_offset(), empty.producer_id), (0, 2, 7));
+        }
+    }
+}
+
+#[test]
+fn any_codec_becomes_any_other_within_the_size_limit() {
+    let mut builder = Builder::new();
+    (0..300).for_each(|time| builder.push(time, None, Some(&[time as u8; 500])));
+    let plain = builder.finish();
+    let codecs = [Codec::None, Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
+    for (from, to) in codecs.into_iter().flat_map(|from| codecs.map(|to| (from, to))) {
+        let mut batch = plain.clone();
+        recompress(&mut batch, from.into(), usize::MAX).unwrap();
+        let header = recompress(&mut batch, Compression { codec: to, level: Some(1) }, 1 << 20);
+        assert_eq!(header, validate(&mut batch, &rules()));
+        assert_eq!((header.unwrap().codec(), contents(&batch)), (Ok(to), contents(&plain)));
+        if to != Codec::None {
+            let grown = recompress(&mut batch, Codec::None.into(), 100_000).unwrap_err();
+            assert_eq!(grown.failure.code, ResponseError::MessageTooLarge);
+        }
+    }
+}
+
 proptest! {
     #[test]
     fn a_damaged_batch_is_refused_or_still_readable(

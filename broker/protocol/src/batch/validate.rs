@@ -86,11 +86,14 @@ fn check_envelope(header: &Header, bytes: usize, rules: &Rules) -> Result<(), Fa
     if header.total_bytes != bytes {
         return Err(invalid("a produce must hold exactly one whole batch for each partition"));
     }
-    if bytes > rules.max_bytes {
+    check_size(bytes, rules.max_bytes)
+}
+
+pub(super) fn check_size(bytes: usize, max_bytes: usize) -> Result<(), Failure> {
+    if bytes > max_bytes {
         let message = format!(
-            "the batch has {bytes} bytes and max.message.bytes is {}; \
-             send smaller batches, or raise that setting",
-            rules.max_bytes
+            "the batch has {bytes} bytes and max.message.bytes is {max_bytes}; \
+             send smaller batches, or raise that setting"
         );
         return Err(Failure::new(ResponseError::MessageTooLarge, message));
     }
@@ -114,6 +117,9 @@ fn check_header(header: &Header, rules: &Rules) -> Result<(), Failure> {
     }
     if header.is_control() {
         return Err(invalid("only a broker may write control records"));
+    }
+    if header.is_transactional() && !header.has_producer() {
+        return Err(invalid("a transactional batch needs a producer id"));
     }
     if header.has_producer() && (header.base_sequence < 0 || header.producer_epoch < 0) {
         return Err(invalid("a batch with a producer id needs an epoch and a sequence number"));

@@ -85,6 +85,11 @@ impl Disk for RealDisk {
         Ok(filesystem.f_bavail.saturating_mul(filesystem.f_frsize))
     }
 
+    fn total_bytes(&self, path: &Path) -> io::Result<u64> {
+        let filesystem = rustix::fs::statvfs(path)?;
+        Ok(filesystem.f_blocks.saturating_mul(filesystem.f_frsize))
+    }
+
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send + Sync>> {
         let file = open(path, OpenMode::Create)?;
         file.try_lock()?;

@@ -65,6 +65,7 @@ impl Driver {
         let Some(track) = self.tracks.get_mut(&serial) else { return };
         let held_up_checkpoint = track.holds_up_checkpoint();
         track.finish(job);
+        track.log.on_written(through);
         for (ragged, measured) in measured {
             track.log.on_measured(ragged, measured);
         }

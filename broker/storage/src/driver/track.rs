@@ -130,11 +130,11 @@ impl Track {
         shrink(&mut self.entries);
     }
 
-    /// Returns whether the log's synced end moved.
+    /// Returns whether the log's synced start or end moved.
     pub fn on_committed(&mut self) -> bool {
         self.committed = self.gathered;
         let is_served = self.ledger.phase == Phase::Live;
-        is_served && self.log.on_committed(self.committed, self.ledger.end)
+        is_served && self.log.on_committed(self.committed, self.ledger.start, self.ledger.end)
     }
 
     pub fn wants_bypass(&self) -> bool {

@@ -10,7 +10,7 @@ use klamm_protocol::TopicId;
 
 use super::{Files, Kind, SegmentReader};
 use crate::error::IoResult;
-use crate::ledger::{Fate, IndexEntries, Segment, Step, Write, header_of};
+use crate::ledger::{Fate, IndexEntries, Segment, SegmentName, Step, Write, header_of};
 
 /// The most buffers that one system call takes.
 const SLICES_PER_WRITE: usize = 1024;
@@ -27,14 +27,14 @@ pub(crate) struct Folder {
     files: Arc<Files>,
     name: String,
     topic: TopicId,
-    unsynced_segments: BTreeSet<i64>,
+    unsynced_segments: BTreeSet<SegmentName>,
     has_unsynced_names: bool,
     padded: Option<Padded>,
 }
 
 /// A segment file that a direct write left running on, with zeros, to a block boundary.
 struct Padded {
-    base: i64,
+    name: SegmentName,
     bytes: u64,
     /// What the last block holds before the zeros, which the next direct write has to repeat.
     last_block: Vec<u8>,
@@ -78,7 +78,8 @@ impl Folder {
                 }
                 Step::Cut(segment) => self.fit(&segment)?,
                 Step::Measure(ragged) => measured.push((ragged, self.reader(ragged)?.measure()?)),
-                Step::Remove { base } => self.remove(base)?,
+                Step::Remove(name) => self.remove(name)?,
+                Step::Flush | Step::Adopt(_) => {}
                 Step::Retire(fate) => {
                     let is_own = self.files.topic_of(&self.name)? == Some(self.topic);
                     self.files
@@ -106,10 +107,10 @@ impl Folder {
 
     fn write_run(&mut self, run: &[Write], mode: Mode) -> io::Result<()> {
         let before = run[0].before;
-        self.unsynced_segments.insert(before.base);
+        self.unsynced_segments.insert(before.name());
         if before.bytes == 0 {
-            for kind in Kind::ALL {
-                self.open(before.base, kind, OpenMode::Create)?;
+            for kind in Kind::ALWAYS {
+                self.open(before.name(), kind, OpenMode::Create)?;
             }
             self.has_unsynced_names = true;
         }
@@ -117,7 +118,7 @@ impl Folder {
             self.write_directly(run)?;
         } else if run[0].is_whole() {
             self.unpad()?;
-            let file = self.open(before.base, Kind::Log, OpenMode::Existing)?;
+            let file = self.open(before.name(), Kind::Log, OpenMode::Existing)?;
             for writes in run.chunks(SLICES_PER_WRITE) {
                 let slices: Vec<_> =
                     writes.iter().map(|write| IoSlice::new(&write.batch)).collect();
@@ -127,6 +128,7 @@ impl Folder {
         let (mut segment, mut entries) = (before, IndexEntries::default());
         for write in run {
             segment.add_indexing(&header_of(&write.batch), write.indexed, &mut entries);
+            segment.add_abort(write.abort.as_deref().copied(), &mut entries);
         }
         self.write_indexes(&before, &entries)
     }
@@ -134,20 +136,20 @@ impl Folder {
     /// The block that the run starts in is written again with the same leading bytes, so a torn
     /// write cannot harm what was synced there.
     fn write_directly(&mut self, run: &[Write]) -> io::Result<()> {
-        let (base, start) = (run[0].before.base, u64::from(run[0].before.bytes));
+        let (name, start) = (run[0].before.name(), u64::from(run[0].before.bytes));
         let mut position = start - start % BLOCK_BYTES as u64;
         let mut last_block =
-            match self.padded.take_if(|last| (last.base, last.bytes) == (base, start)) {
+            match self.padded.take_if(|last| (last.name, last.bytes) == (name, start)) {
                 Some(padded) => padded.last_block,
                 None => {
                     self.unpad()?;
                     let mut leading = vec![0; (start - position) as usize];
-                    self.open(base, Kind::Log, OpenMode::Existing)?
+                    self.open(name, Kind::Log, OpenMode::Existing)?
                         .read_at(&mut leading, position)?;
                     leading
                 }
             };
-        let file = self.open(base, Kind::Log, OpenMode::Direct)?;
+        let file = self.open(name, Kind::Log, OpenMode::Direct)?;
         let bytes = self.files.with_stage(|stage| {
             let mut staged = 0;
             for mut rest in
@@ -167,16 +169,19 @@ impl Folder {
             stage[staged - staged % BLOCK_BYTES..staged].clone_into(&mut last_block);
             io::Result::Ok(position + staged as u64)
         })?;
-        self.padded = Some(Padded { base, bytes, last_block });
+        self.padded = Some(Padded { name, bytes, last_block });
         file.sync()
     }
 
     fn write_indexes(&mut self, before: &Segment, entries: &IndexEntries) -> io::Result<()> {
-        for (kind, bytes) in
-            [(Kind::OffsetIndex, &entries.offsets), (Kind::TimeIndex, &entries.times)]
-        {
+        self.has_unsynced_names |= before.abort_entries == 0 && !entries.aborts.is_empty();
+        for (kind, bytes) in [
+            (Kind::OffsetIndex, &entries.offsets),
+            (Kind::TimeIndex, &entries.times),
+            (Kind::AbortIndex, &entries.aborts),
+        ] {
             if !bytes.is_empty() {
-                let file = self.open(before.base, kind, OpenMode::Create)?;
+                let file = self.open(before.name(), kind, OpenMode::Create)?;
                 file.write_at(&[IoSlice::new(bytes)], kind.size_in(before))?;
             }
         }
@@ -186,7 +191,7 @@ impl Folder {
     /// Indexes a segment again from its batches. Returns its new summary.
     pub fn reindex(&mut self, segment: Segment, interval_bytes: u64) -> io::Result<Segment> {
         let (indexed, entries) = self.reader(segment)?.index(interval_bytes)?;
-        self.unsynced_segments.insert(segment.base);
+        self.unsynced_segments.insert(segment.name());
         self.has_unsynced_names = true;
         self.write_indexes(&segment.emptied(), &entries)?;
         Ok(indexed)
@@ -196,23 +201,26 @@ impl Folder {
     pub fn fit(&mut self, segment: &Segment) -> io::Result<()> {
         self.unpad()?;
         for kind in Kind::ALL {
-            let file = self.open(segment.base, kind, OpenMode::Create)?;
+            let mode = if kind == Kind::AbortIndex { OpenMode::Existing } else { OpenMode::Create };
+            let Some(file) = self.open_unless_optional(segment.name(), kind, mode)? else {
+                continue;
+            };
             if file.size()? != kind.size_in(segment) {
                 file.set_size(kind.size_in(segment))?;
-                self.unsynced_segments.insert(segment.base);
+                self.unsynced_segments.insert(segment.name());
             }
         }
         Ok(())
     }
 
-    pub fn remove(&mut self, base: i64) -> io::Result<()> {
-        self.padded.take_if(|padded| padded.base == base);
-        self.unsynced_segments.remove(&base);
+    pub fn remove(&mut self, name: SegmentName) -> io::Result<()> {
+        self.padded.take_if(|padded| padded.name == name);
+        self.unsynced_segments.remove(&name);
         self.has_unsynced_names = true;
         // A large file's space is freed, slowly, by its last close. This log's writes need not wait.
-        let held = self.open(base, Kind::Log, OpenMode::Existing).if_found()?;
+        let held = self.open(name, Kind::Log, OpenMode::Existing).if_found()?;
         for kind in Kind::ALL {
-            self.files.disk.remove_file(&self.path().join(kind.file_name(base))).if_found()?;
+            self.files.disk.remove_file(&self.path().join(kind.file_name(name))).if_found()?;
         }
         self.files.disk.submit(Lane::Background, Box::new(move || drop(held)));
         Ok(())
@@ -220,9 +228,11 @@ impl Folder {
 
     pub fn sync(&mut self) -> io::Result<()> {
         self.unpad()?;
-        while let Some(base) = self.unsynced_segments.pop_first() {
+        while let Some(name) = self.unsynced_segments.pop_first() {
             for kind in Kind::ALL {
-                self.open(base, kind, OpenMode::Existing)?.sync()?;
+                if let Some(file) = self.open_unless_optional(name, kind, OpenMode::Existing)? {
+                    file.sync()?;
+                }
             }
         }
         self.sync_names()
@@ -237,8 +247,8 @@ impl Folder {
 
     fn unpad(&mut self) -> io::Result<()> {
         match self.padded.take() {
-            Some(Padded { base, bytes, .. }) => {
-                self.open(base, Kind::Log, OpenMode::Existing)?.set_size(bytes)
+            Some(Padded { name, bytes, .. }) => {
+                self.open(name, Kind::Log, OpenMode::Existing)?.set_size(bytes)
             }
             None => Ok(()),
         }
@@ -248,7 +258,17 @@ impl Folder {
         SegmentReader::open(&self.files, &self.name, segment)
     }
 
-    fn open(&self, base: i64, kind: Kind, mode: OpenMode) -> io::Result<Arc<dyn File>> {
-        self.files.open(&self.name, base, kind, mode)
+    fn open_unless_optional(
+        &self,
+        name: SegmentName,
+        kind: Kind,
+        mode: OpenMode,
+    ) -> io::Result<Option<Arc<dyn File>>> {
+        let opened = self.open(name, kind, mode);
+        if kind == Kind::AbortIndex { opened.if_found() } else { opened.map(Some) }
+    }
+
+    fn open(&self, name: SegmentName, kind: Kind, mode: OpenMode) -> io::Result<Arc<dyn File>> {
+        self.files.open(&self.name, name, kind, mode)
     }
 }

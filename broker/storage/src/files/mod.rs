@@ -3,6 +3,7 @@
 //! Segment files are opened for one job and closed after it. That costs little beside a large
 //! write, and means that the number of descriptors does not depend on the number of logs.
 
+mod draft;
 mod folder;
 mod reader;
 
@@ -10,6 +11,7 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use draft::Draft;
 pub(crate) use folder::{Folder, Mode};
 use klamm_host::{BLOCK_BYTES, Disk, Entropy, File, FileRange, Host, OpenMode};
 use klamm_protocol::{TopicId, id_text, parse_id_text};
@@ -19,7 +21,7 @@ pub(crate) use reader::SegmentReader;
 use crate::Error;
 use crate::aligned::Aligned;
 use crate::error::IoResult;
-use crate::ledger::{Fate, Segment};
+use crate::ledger::{Fate, Segment, SegmentName};
 
 const METADATA_FILE: &str = "partition.metadata";
 pub(crate) const DELETED_SUFFIX: &str = "-delete";
@@ -32,24 +34,34 @@ pub(crate) enum Kind {
     Log,
     OffsetIndex,
     TimeIndex,
+    /// Only a segment that holds an abort marker has one.
+    AbortIndex,
 }
 
 impl Kind {
-    pub const ALL: [Self; 3] = [Self::Log, Self::OffsetIndex, Self::TimeIndex];
+    pub const ALL: [Self; 4] = [Self::Log, Self::OffsetIndex, Self::TimeIndex, Self::AbortIndex];
+    pub const ALWAYS: [Self; 3] = [Self::Log, Self::OffsetIndex, Self::TimeIndex];
 
-    pub fn file_name(self, base: i64) -> String {
+    pub fn file_name(self, SegmentName { base, revision }: SegmentName) -> String {
         let extension = match self {
             Self::Log => "log",
             Self::OffsetIndex => "index",
             Self::TimeIndex => "timeindex",
+            Self::AbortIndex => "txnindex",
         };
-        format!("{base:020}.{extension}")
+        match revision {
+            0 => format!("{base:020}.{extension}"),
+            _ => format!("{base:020}.{revision:08x}.{extension}"),
+        }
     }
 
-    /// The base offset, if `name` is one of a segment's files.
-    pub fn base_of(name: &str) -> Option<i64> {
-        let base = name.split_once('.')?.0.parse().ok()?;
-        Self::ALL.iter().any(|kind| kind.file_name(base) == name).then_some(base)
+    /// The segment that has a file of this name.
+    pub fn segment_of(file: &str) -> Option<SegmentName> {
+        let stem = file.rsplit_once('.')?.0;
+        let (base, revision) = stem.split_once('.').unwrap_or((stem, "0"));
+        let revision = u32::from_str_radix(revision, 16).ok()?;
+        let name = SegmentName { base: base.parse().ok()?, revision };
+        Self::ALL.iter().any(|kind| kind.file_name(name) == file).then_some(name)
     }
 
     pub fn size_in(self, segment: &Segment) -> u64 {
@@ -57,6 +69,7 @@ impl Kind {
             Self::Log => segment.bytes.into(),
             Self::OffsetIndex => segment.offset_index_bytes(),
             Self::TimeIndex => segment.time_index_bytes(),
+            Self::AbortIndex => segment.abort_index_bytes(),
         }
     }
 }
@@ -78,11 +91,11 @@ impl Files {
     pub fn open(
         &self,
         folder: &str,
-        base: i64,
+        segment: SegmentName,
         kind: Kind,
         mode: OpenMode,
     ) -> io::Result<Arc<dyn File>> {
-        self.disk.open(&self.root.join(folder).join(kind.file_name(base)), mode)
+        self.disk.open(&self.root.join(folder).join(kind.file_name(segment)), mode)
     }
 
     fn with_stage<T>(&self, job: impl FnOnce(&mut Aligned) -> T) -> T {

@@ -1,7 +1,7 @@
 //! Finds batches in one segment's file, with the help of its indexes.
 
 use std::io::{self, ErrorKind};
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use bytes::Buf;
@@ -10,7 +10,9 @@ use klamm_protocol::batch::{HEADER_BYTES, Header};
 
 use super::{Files, Kind};
 use crate::error::IoResult;
-use crate::ledger::{IndexEntries, OFFSET_ENTRY_BYTES, Segment, TIME_ENTRY_BYTES};
+use crate::ledger::{
+    ABORT_ENTRY_BYTES, Abort, IndexEntries, OFFSET_ENTRY_BYTES, Segment, TIME_ENTRY_BYTES,
+};
 
 /// With the default index interval, one read holds every header between two index entries.
 const WINDOW_BYTES: u64 = (BLOCK_BYTES + HEADER_BYTES) as u64;
@@ -33,7 +35,7 @@ struct Found<T> {
 
 impl<'a> SegmentReader<'a> {
     pub fn open(files: &'a Files, folder: &'a str, segment: Segment) -> io::Result<Self> {
-        let file = files.open(folder, segment.base, Kind::Log, OpenMode::Existing)?;
+        let file = files.open(folder, segment.name(), Kind::Log, OpenMode::Existing)?;
         Ok(Self { files, folder, segment, file, window: Vec::new(), window_position: 0 })
     }
 
@@ -84,12 +86,40 @@ impl<'a> SegmentReader<'a> {
         let mut position = self.seek(|last_offset, _| last_offset <= offset)?.last;
         let mut max = None;
         while let Some(header) = self.header_below(position, offsets.end)? {
-            if header.last_offset() >= offsets.start {
+            if header.last_offset() >= offsets.start && header.record_count > 0 {
                 max = max.max(Some(header.max_timestamp));
             }
             position += header.total_bytes as u64;
         }
         Ok(max)
+    }
+
+    /// Visits the aborts whose markers are at `from` or later, until `visit` breaks.
+    pub fn visit_aborts(
+        &self,
+        from: i64,
+        mut visit: impl FnMut(Abort) -> ControlFlow<()>,
+    ) -> io::Result<ControlFlow<()>> {
+        let (name, index_bytes) = (self.segment.name(), self.segment.abort_index_bytes());
+        let index = self.files.open(self.folder, name, Kind::AbortIndex, OpenMode::Existing)?;
+        let mut block = [0; BLOCK_BYTES / ABORT_ENTRY_BYTES * ABORT_ENTRY_BYTES];
+        let first = u64::from(self.aborts_below(from)?) * ABORT_ENTRY_BYTES as u64;
+        for position in (first..index_bytes).step_by(block.len()) {
+            let bytes = block.len().min((index_bytes - position) as usize);
+            index.read_at(&mut block[..bytes], position)?;
+            let aborts = block[..bytes].chunks(ABORT_ENTRY_BYTES).map(Abort::decode);
+            let mut uncut = aborts.take_while(|abort| abort.marker_offset < self.segment.end);
+            if uncut.try_for_each(&mut visit).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn aborts_below(&self, offset: i64) -> io::Result<u32> {
+        let decode = |entry: &[u8]| (Abort::decode(entry).marker_offset, ());
+        let is_before = |marker_offset, ()| marker_offset < offset;
+        Ok(self.search(Kind::AbortIndex, ABORT_ENTRY_BYTES, decode, is_before)?.entries)
     }
 
     /// The summary of the batches that a ragged segment keeps.
@@ -111,7 +141,7 @@ impl<'a> SegmentReader<'a> {
         while let Some(header) = self.header_below(measured.bytes.into(), end)? {
             measured.add(&header, false);
         }
-        Ok(Segment { end, ..measured })
+        Ok(Segment { end, abort_entries: self.aborts_below(end)?, ..measured })
     }
 
     /// Fresh indexes for the whole file, and the summary that goes with them.
@@ -120,8 +150,8 @@ impl<'a> SegmentReader<'a> {
         while let Some(header) = self.header(indexed.bytes.into())? {
             indexed.add_indexing(&header, indexed.wants_index_entry(interval_bytes), &mut entries);
         }
-        let Segment { end, is_ragged, .. } = self.segment;
-        Ok((Segment { end, is_ragged, ..indexed }, entries))
+        let Segment { end, is_ragged, abort_entries, .. } = self.segment;
+        Ok((Segment { end, is_ragged, abort_entries, ..indexed }, entries))
     }
 
     /// The header at `position`, if a batch of the segment is there and ends by `below`.
@@ -148,7 +178,7 @@ impl<'a> SegmentReader<'a> {
         match Header::parse(&self.window[(position - self.window_position) as usize..]) {
             Ok(header) if header.total_bytes as u64 <= left_bytes => Ok(Some(header)),
             _ => {
-                let (folder, name) = (self.folder, Kind::Log.file_name(self.segment.base));
+                let (folder, name) = (self.folder, Kind::Log.file_name(self.segment.name()));
                 let message =
                     format!("{folder}/{name} is damaged: no batch starts at byte {position}");
                 Err(io::Error::new(ErrorKind::InvalidData, message))
@@ -197,7 +227,7 @@ impl<'a> SegmentReader<'a> {
         is_before: impl Fn(K, V) -> bool,
     ) -> io::Result<Found<Option<(K, V)>>> {
         let mut found = Found { entries: 0, last: None };
-        let index = self.files.open(self.folder, self.segment.base, kind, OpenMode::Existing);
+        let index = self.files.open(self.folder, self.segment.name(), kind, OpenMode::Existing);
         let Some(index) = index.if_found()? else { return Ok(found) };
         let index_bytes = kind.size_in(&self.segment).min(index.size()?);
         let (mut low, mut high) = (0, index_bytes as usize / entry_bytes);

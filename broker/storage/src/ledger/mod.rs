@@ -4,20 +4,27 @@
 //! committed, so it is what a checkpoint saves and what recovery arrives at. An entry carries every
 //! decision that went into it, so all three come out the same.
 
+mod compaction;
 mod epochs;
 mod producers;
 mod segment;
+mod transactions;
 
 use std::collections::VecDeque;
 
 use bytes::Bytes;
+use compaction::Compaction;
+pub(crate) use compaction::{Outcome, Swap};
 use epochs::Epochs;
 use klamm_protocol::PartitionId;
-use klamm_protocol::batch::Header;
+use klamm_protocol::batch::{Header, Marker};
 use producers::Producers;
-pub use producers::{Sequence, SequenceError};
-pub(crate) use segment::{IndexEntries, OFFSET_ENTRY_BYTES, Segment, TIME_ENTRY_BYTES};
+pub use producers::{ProducerState, Sequence, SequenceError};
+pub(crate) use segment::{
+    IndexEntries, OFFSET_ENTRY_BYTES, Segment, SegmentName, TIME_ENTRY_BYTES,
+};
 use serde::{Deserialize, Serialize};
+pub(crate) use transactions::{ABORT_ENTRY_BYTES, Abort};
 
 use crate::LogOptions;
 
@@ -33,6 +40,7 @@ pub(crate) struct Ledger {
     pub segments: VecDeque<Segment>,
     pub epochs: Epochs,
     pub producers: Producers,
+    pub compaction: Compaction,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +75,7 @@ pub(crate) enum Change {
         now_ms: i64,
         rolls: bool,
         indexed: bool,
+        marker: Option<Marker>,
     },
     BeginEpoch(i32),
     /// `kept` is what is left of the segment that `offset` falls inside.
@@ -82,6 +91,10 @@ pub(crate) enum Change {
         idle_since_ms: i64,
     },
     Retire(Fate),
+    /// Has everything before it written to the files soon.
+    Flush,
+    Swap(Swap),
+    Cleaned(Outcome),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,10 +112,11 @@ pub(crate) enum Step {
     Cut(Segment),
     /// Finds where a ragged segment ends.
     Measure(Segment),
-    Remove {
-        base: i64,
-    },
+    Remove(SegmentName),
     Retire(Fate),
+    Flush,
+    /// A compacted segment, whose files are whole and synced, joins the log.
+    Adopt(Segment),
 }
 
 #[derive(Debug)]
@@ -110,6 +124,8 @@ pub(crate) struct Write {
     pub before: Segment,
     pub batch: Bytes,
     pub indexed: bool,
+    /// Boxed, since steps wait in memory and few abort anything.
+    pub abort: Option<Box<Abort>>,
 }
 
 impl Write {
@@ -140,6 +156,7 @@ impl Ledger {
             segments: VecDeque::new(),
             epochs: Epochs::default(),
             producers: Producers::default(),
+            compaction: Compaction::default(),
         }
     }
 
@@ -150,23 +167,26 @@ impl Ledger {
                 self.phase = Phase::Live;
                 step(Step::CreateFolder);
             }
-            Change::Append { ref batch, now_ms, rolls, indexed } => {
+            Change::Append { ref batch, now_ms, rolls, indexed, marker } => {
                 let header = header_of(batch);
                 if rolls {
                     self.segments.push_back(Segment::new(header.base_offset, now_ms));
                 }
                 let segment = self.segments.back_mut().expect("a log's first batch rolls");
-                step(Step::Write(Write { before: *segment, batch: batch.clone(), indexed }));
+                let abort = self.producers.record(&header, marker, now_ms, self.high_watermark);
+                let (before, abort) = (*segment, abort.map(Box::new));
+                segment.abort_entries += u32::from(abort.is_some());
+                step(Step::Write(Write { before, batch: batch.clone(), indexed, abort }));
                 segment.add(&header, indexed);
                 segment.appended_ms = now_ms;
-                self.epochs.begin(header.leader_epoch, header.base_offset);
-                self.producers.record(&header, now_ms, self.high_watermark);
+                self.epochs.begin(header.leader_epoch, header.base_offset.max(self.start));
+                self.compaction.on_append(&header, self.end);
                 self.end = header.next_offset();
             }
             Change::BeginEpoch(epoch) => self.epochs.begin(epoch, self.end),
             Change::Truncate { offset, kept } => {
                 while let Some(last) = self.segments.pop_back_if(|last| last.base >= offset) {
-                    step(Step::Remove { base: last.base });
+                    step(Step::Remove(last.name()));
                 }
                 if let Some(kept) = kept {
                     self.shorten(kept, &mut step);
@@ -178,12 +198,12 @@ impl Ledger {
             }
             Change::Resize(measured) => self.shorten(measured, &mut step),
             Change::Reset(offset) => {
-                self.segments.iter().for_each(|segment| step(Step::Remove { base: segment.base }));
+                self.segments.iter().for_each(|segment| step(Step::Remove(segment.name())));
                 self.clear(offset);
             }
             Change::AdvanceStart(offset) => {
                 while let Some(first) = self.segments.pop_front_if(|first| first.end <= offset) {
-                    step(Step::Remove { base: first.base });
+                    step(Step::Remove(first.name()));
                 }
                 self.start = offset;
                 self.epochs.advance_start(offset);
@@ -194,7 +214,21 @@ impl Ledger {
                 self.clear(self.end);
                 step(Step::Retire(fate));
             }
+            Change::Flush => step(Step::Flush),
+            Change::Swap(ref swap) => self.swap(swap, &mut step),
+            Change::Cleaned(outcome) => self.compaction.last_pass = outcome,
         }
+    }
+
+    fn swap(&mut self, swap: &Swap, step: &mut impl FnMut(Step)) {
+        let position = |offset| self.segments.partition_point(|segment| segment.base < offset);
+        let (first, end) = (position(swap.offsets.0), position(swap.offsets.1));
+        self.segments.drain(first..end).for_each(|old| step(Step::Remove(old.name())));
+        if let Some(cleaned) = swap.cleaned {
+            self.segments.insert(first, cleaned);
+            step(Step::Adopt(cleaned));
+        }
+        self.compaction.on_swap(swap);
     }
 
     fn shorten(&mut self, shorter: Segment, step: &mut impl FnMut(Step)) {
@@ -214,6 +248,19 @@ impl Ledger {
 
     pub fn raise_high_watermark(&mut self, offset: i64) {
         self.high_watermark = self.high_watermark.max(offset.min(self.end));
+        self.producers.transactions.settle(self.high_watermark);
+    }
+
+    /// Every transaction with a record below this has a marker below the high watermark.
+    pub fn last_stable(&self) -> i64 {
+        let first_unstable = self.producers.transactions.first_unstable();
+        first_unstable
+            .map_or(self.high_watermark, |first| first.max(self.start).min(self.high_watermark))
+    }
+
+    /// Whether what is left after a cut at `offset` would be the log as it once was.
+    pub fn can_cut_at(&self, offset: i64) -> bool {
+        offset >= self.compaction.relied_to.max(self.producers.transactions.remembered_from())
     }
 
     /// The segment that the next batch goes to, and whether it is a new one.
@@ -231,7 +278,11 @@ impl Ledger {
 
     /// The first segment that holds `offset` or later ones.
     pub fn segment_from(&self, offset: i64) -> Option<&Segment> {
-        self.segments.get(self.segments.partition_point(|segment| segment.end <= offset))
+        self.segments_from(offset).next()
+    }
+
+    pub fn segments_from(&self, offset: i64) -> impl Iterator<Item = &Segment> {
+        self.segments.range(self.segments.partition_point(|segment| segment.end <= offset)..)
     }
 
     /// Whether a record or an epoch starts at `offset` or later.

@@ -1,8 +1,9 @@
-//! The summary of one segment, and the entries of its two indexes.
+//! The summary of one segment, and the entries of its indexes.
 
 use klamm_protocol::batch::{Header, NO_TIMESTAMP};
 use serde::{Deserialize, Serialize};
 
+use super::{ABORT_ENTRY_BYTES, Abort};
 use crate::LogOptions;
 
 /// A batch's last offset relative to the segment's base, and its position: both 32 bits.
@@ -10,9 +11,18 @@ pub(crate) const OFFSET_ENTRY_BYTES: usize = 8;
 /// The largest timestamp so far, and the relative last offset of the first batch that has it.
 pub(crate) const TIME_ENTRY_BYTES: usize = 12;
 
+/// Which files are a segment's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SegmentName {
+    pub base: i64,
+    pub revision: u32,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Segment {
     pub base: i64,
+    /// 0 as appended. Compaction draws another, so its files never replace those that are in use.
+    pub revision: u32,
     /// The offset after its last record.
     pub end: i64,
     pub bytes: u32,
@@ -25,6 +35,7 @@ pub(crate) struct Segment {
     pub appended_ms: i64,
     pub offset_entries: u32,
     pub time_entries: u32,
+    pub abort_entries: u32,
     /// From the last entry of each index.
     pub indexed_position: u32,
     pub indexed_timestamp: i64,
@@ -35,12 +46,14 @@ pub(crate) struct Segment {
 pub(crate) struct IndexEntries {
     pub offsets: Vec<u8>,
     pub times: Vec<u8>,
+    pub aborts: Vec<u8>,
 }
 
 impl Segment {
     pub fn new(base: i64, now_ms: i64) -> Self {
         Self {
             base,
+            revision: 0,
             end: base,
             bytes: 0,
             is_ragged: false,
@@ -50,6 +63,7 @@ impl Segment {
             appended_ms: now_ms,
             offset_entries: 0,
             time_entries: 0,
+            abort_entries: 0,
             indexed_position: 0,
             indexed_timestamp: NO_TIMESTAMP,
         }
@@ -57,7 +71,12 @@ impl Segment {
 
     /// The same segment with no batches.
     pub fn emptied(&self) -> Self {
-        Self { appended_ms: self.appended_ms, ..Self::new(self.base, self.created_ms) }
+        let Self { revision, appended_ms, .. } = *self;
+        Self { revision, appended_ms, ..Self::new(self.base, self.created_ms) }
+    }
+
+    pub fn name(&self) -> SegmentName {
+        SegmentName { base: self.base, revision: self.revision }
     }
 
     pub fn ending_at(self, offset: i64) -> Self {
@@ -68,6 +87,7 @@ impl Segment {
         let bytes = u64::from(self.bytes) + header.total_bytes as u64;
         let index_bytes = self.offset_index_bytes().max(self.time_index_bytes());
         !self.is_ragged
+            && self.revision == 0
             && bytes <= options.segment_bytes.min(i32::MAX as u64)
             && index_bytes + TIME_ENTRY_BYTES as u64 <= options.index_max_bytes
             && header.last_offset() - self.base <= i32::MAX.into()
@@ -79,7 +99,7 @@ impl Segment {
     }
 
     pub fn add(&mut self, header: &Header, indexed: bool) {
-        if header.max_timestamp > self.max_timestamp {
+        if header.max_timestamp > self.max_timestamp && header.record_count > 0 {
             self.max_timestamp = header.max_timestamp;
             self.max_timestamp_offset = header.last_offset();
         }
@@ -110,6 +130,13 @@ impl Segment {
         }
     }
 
+    pub fn add_abort(&mut self, abort: Option<Abort>, entries: &mut IndexEntries) {
+        if let Some(abort) = abort {
+            self.abort_entries += 1;
+            abort.encode(&mut entries.aborts);
+        }
+    }
+
     /// By its newest record, or by its last append if no record has a timestamp.
     pub fn age_ms(&self, now_ms: i64) -> i64 {
         let newest_ms = if self.max_timestamp < 0 { self.appended_ms } else { self.max_timestamp };
@@ -118,6 +145,10 @@ impl Segment {
 
     pub fn offset_index_bytes(&self) -> u64 {
         u64::from(self.offset_entries) * OFFSET_ENTRY_BYTES as u64
+    }
+
+    pub fn abort_index_bytes(&self) -> u64 {
+        u64::from(self.abort_entries) * ABORT_ENTRY_BYTES as u64
     }
 
     pub fn time_index_bytes(&self) -> u64 {

@@ -1,23 +1,28 @@
 //! One partition's log, as its users see it: every change takes effect in memory at once, and is
 //! left in an outbox for the driver to make durable.
 
+mod aborted;
+mod producing;
 mod read;
 mod search;
+mod swapping;
 mod tail;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use klamm_protocol::PartitionId;
-use klamm_protocol::batch::{self, BatchError, Header};
+use klamm_protocol::batch::{self, BatchError, Header, Marker};
 use parking_lot::{Mutex, MutexGuard};
 pub use read::{DiskRead, OutOfRange, Read, Records};
 pub use search::Stamped;
+pub(crate) use swapping::Pass;
+use swapping::Running;
 use tail::{Cached, Tail};
 
 use crate::LogOptions;
 use crate::hub::Hub;
-use crate::ledger::{Change, Entry, Fate, Ledger, Phase, Segment, Sequence, SequenceError, Step};
+use crate::ledger::{Change, Entry, Fate, Ledger, Phase, Segment, Step};
 
 /// Smaller appends are copied, so that they do not keep a large network buffer alive.
 const SHARED_FROM_BYTES: usize = 64 * 1024;
@@ -26,6 +31,9 @@ const OUTBOX_CAPACITY: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Offsets {
     pub start: i64,
+    /// Where the oldest transaction starts whose marker is not below the high watermark, or else
+    /// the high watermark.
+    pub last_stable: i64,
     pub high_watermark: i64,
     /// Records below this survive a power cut. It is below `start` until a `reset` is synced.
     pub synced_end: i64,
@@ -62,13 +70,16 @@ struct State {
     ledger: Ledger,
     options: LogOptions,
     tail: Tail,
+    synced_start: i64,
     synced_end: i64,
+    deletions_kept_from: i64,
     /// Changes are numbered from 1 in each process.
     last_number: u64,
     /// For each uncommitted cut, its number and the offset that it left the log good up to.
     cuts: Vec<(u64, i64)>,
     /// Counts the changes that let files be cut or overwritten, so that a slow reader can notice one.
     generation: u64,
+    pass: Option<Running>,
     outbox: Outbox,
 }
 
@@ -96,26 +107,22 @@ impl Log {
     pub fn offsets(&self) -> Offsets {
         let state = self.lock();
         let Ledger { start, high_watermark, end, .. } = state.ledger;
-        Offsets { start, high_watermark, synced_end: state.synced_end, end }
+        let last_stable = state.ledger.last_stable();
+        Offsets { start, last_stable, high_watermark, synced_end: state.synced_end, end }
+    }
+
+    /// The start that a power cut would leave.
+    pub fn synced_start(&self) -> i64 {
+        self.lock().synced_start
     }
 
     pub fn size_bytes(&self) -> u64 {
         self.lock().ledger.size_bytes()
     }
 
-    /// Applies Kafka's idempotence rules to a batch that a producer wants to append.
-    pub fn check_sequence(&self, header: &Header) -> Result<Sequence, SequenceError> {
-        let state = self.lock();
-        state.ledger.producers.check(header, state.ledger.end == 0)
-    }
-
-    /// As `check_sequence`, for a producer whose first batch is known to be outstanding.
-    pub fn check_first_sequence(&self, header: &Header) -> Result<Sequence, SequenceError> {
-        self.lock().ledger.producers.check(header, true)
-    }
-
     /// Appends all of `batches` or none. They must be whole and valid, and stamped with offsets
-    /// that continue from the end of the log.
+    /// from the end of the log on. A compacted leader may skip offsets and send empty batches, and
+    /// the first batch of an empty log may hold its start.
     pub fn append(&self, batches: Bytes) -> Result<(), AppendError> {
         let is_small = batches.len() < SHARED_FROM_BYTES;
         let mut batches = if is_small { Bytes::copy_from_slice(&batches) } else { batches };
@@ -128,7 +135,9 @@ impl Log {
         for batch in batch::batches(&batches) {
             let (header, bytes) = batch?;
             let (first, last) = (header.base_offset, header.last_offset());
-            if first != expected || last < first {
+            let holds_start =
+                state.ledger.segments.is_empty() && cost_bytes == 0 && last >= expected;
+            if (first < expected && !holds_start) || last < first {
                 return Err(AppendError::Offset { expected, first, last });
             }
             expected = header.next_offset();
@@ -140,12 +149,17 @@ impl Log {
             let (before, rolls) = state.ledger.segment_for(&header, now_ms, &state.options);
             let indexed = before.wants_index_entry(state.options.index_interval_bytes);
             state.outbox.batch_bytes += batch.len();
+            let marker = header.is_control().then(|| Marker::read(&batch)).flatten();
             self.record(
                 &mut state,
-                Change::Append { batch: batch.clone(), now_ms, rolls, indexed },
+                Change::Append { batch: batch.clone(), now_ms, rolls, indexed, marker },
             );
-            let number = state.last_number;
-            state.tail.push(Cached { number, batch, before, next_offset: header.next_offset() });
+            let abort = match state.outbox.steps.last() {
+                Some((_, Step::Write(write))) => write.abort.as_deref().copied(),
+                _ => None,
+            };
+            let (number, next_offset) = (state.last_number, header.next_offset());
+            state.tail.push(Cached { number, batch, before, next_offset }, abort);
         }
         if state.outbox.batch_bytes >= self.0.hub.limits.bypass_bytes {
             self.0.hub.urgent.notify_one();
@@ -184,6 +198,9 @@ impl Log {
 
     /// Drops the records and epochs from `offset` on, which should be where a batch starts.
     /// Appends may follow at once.
+    ///
+    /// A cut into what has been compacted, or across transactions that were settled long ago,
+    /// empties the log instead, to be copied again. Only an unclean election asks for one.
     pub fn truncate(&self, offset: i64) {
         let mut state = self.lock();
         if offset > state.ledger.end || !state.ledger.reaches(offset) {
@@ -193,6 +210,10 @@ impl Log {
         let offset = first_cut.map_or(offset, |before| before.end.min(offset));
         if offset < state.ledger.start {
             return self.cut(&mut state, offset, Change::Reset(offset));
+        }
+        if !state.ledger.can_cut_at(offset) {
+            let start = state.ledger.start;
+            return self.cut(&mut state, start, Change::Reset(start));
         }
         let straddled = state.ledger.segment_from(offset).filter(|last| last.base < offset);
         let kept = straddled.map(|last| {
@@ -220,13 +241,12 @@ impl Log {
         self.advance(&mut state, start);
     }
 
-    /// Forgets the producers that have appended nothing for `ttl_ms`.
-    pub fn expire_producers(&self, now_ms: i64, ttl_ms: i64) {
-        let idle_since_ms = now_ms.saturating_sub(ttl_ms);
+    /// Stops compaction from dropping tombstones and markers at `offset` or later, which a replica
+    /// has yet to copy. Returns the offset below which some may be gone already.
+    pub fn keep_deletions_from(&self, offset: i64) -> i64 {
         let mut state = self.lock();
-        if state.ledger.producers.any_idle_since(idle_since_ms) {
-            self.change(&mut state, Change::ExpireProducers { idle_since_ms });
-        }
+        state.deletions_kept_from = offset;
+        state.ledger.compaction.purged_to
     }
 
     fn advance(&self, state: &mut State, offset: i64) {
@@ -248,6 +268,7 @@ impl Log {
         });
         self.record(state, change);
         state.synced_end = state.synced_end.min(good_up_to);
+        state.pass.take_if(|pass| good_up_to < pass.end);
         state.cuts.push((state.last_number, good_up_to));
         state.generation += 1;
     }
@@ -288,16 +309,23 @@ impl Log {
             folder: ledger.folder(),
             is_damaged,
             state: Mutex::new(State {
+                synced_start: ledger.start,
                 synced_end: ledger.end,
+                deletions_kept_from: i64::MAX,
                 ledger,
                 options,
                 tail: Tail::default(),
                 last_number: 0,
                 cuts: Vec::new(),
                 generation: 0,
+                pass: None,
                 outbox: Outbox::default(),
             }),
         }))
+    }
+
+    pub(crate) fn hub(&self) -> &Hub {
+        &self.0.hub
     }
 
     pub(crate) fn serial(&self) -> u64 {
@@ -321,6 +349,7 @@ impl Log {
         let mut state = self.lock();
         self.record(&mut state, Change::Retire(fate));
         state.tail = Tail::default();
+        state.pass = None;
         state.generation += 1;
     }
 
@@ -333,13 +362,15 @@ impl Log {
         std::mem::swap(&mut self.lock().outbox, empty);
     }
 
-    /// The changes up to `number`, which leave the log ending at `end`, are durable. Returns
-    /// whether that moved `synced_end`.
-    pub(crate) fn on_committed(&self, number: u64, end: i64) -> bool {
+    /// The changes up to `number`, which leave the log from `start` to `end`, are durable. Returns
+    /// whether that moved `synced_start` or `synced_end`.
+    pub(crate) fn on_committed(&self, number: u64, start: i64, end: i64) -> bool {
         let mut state = self.lock();
         state.cuts.retain(|&(cut, _)| cut > number);
         let end = state.cuts.iter().fold(end, |end, &(_, good_up_to)| end.min(good_up_to));
-        std::mem::replace(&mut state.synced_end, end) != end
+        let before = (state.synced_start, state.synced_end);
+        (state.synced_start, state.synced_end) = (start, end);
+        before != (start, end)
     }
 
     /// The true extent of a ragged segment has been read from its file.

@@ -62,7 +62,7 @@ impl Log {
         }
         let segment = state.ledger.segment_from(offset);
         let on_disk = segment.and_then(|segment| state.tail.on_disk_only(segment));
-        if let Some(segment) = on_disk.filter(|segment| offset < segment.end) {
+        if let Some(segment) = on_disk.filter(|segment| offset < segment.end && segment.bytes > 0) {
             let (log, generation) = (self.clone(), state.generation);
             let below = below.min(segment.end);
             let read =
@@ -77,6 +77,10 @@ impl Log {
             }
             records.chunks.push(cached.batch.clone());
             records.next_offset = cached.next_offset;
+        }
+        // A cut may leave the log ending in a gap, which a reader has to get past.
+        if segment.is_none() {
+            records.next_offset = below.min(end);
         }
         Ok(Read::Memory(records))
     }

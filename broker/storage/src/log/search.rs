@@ -108,7 +108,8 @@ impl View {
     }
 
     fn max_timestamp(&self, files: &Files, folder: &str) -> io::Result<Option<i64>> {
-        let mut max = self.in_memory.iter().map(|batch| header_of(batch).max_timestamp).max();
+        let headers = self.in_memory.iter().map(|batch| header_of(batch));
+        let mut max = headers.filter(|all| all.record_count > 0).map(|all| all.max_timestamp).max();
         for segment in &self.on_disk {
             let is_summarised =
                 !segment.is_ragged && self.offsets.contains(&segment.max_timestamp_offset);

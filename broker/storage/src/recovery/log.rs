@@ -8,7 +8,7 @@ use klamm_host::OpenMode;
 
 use crate::error::IoResult;
 use crate::files::{Files, Folder, Kind, Mode, SegmentReader};
-use crate::ledger::{Entry, Fate, Ledger, Phase, Segment, Step, Write};
+use crate::ledger::{Entry, Fate, Ledger, Phase, Segment, SegmentName, Step, Write};
 use crate::log::memory_cost_bytes;
 use crate::{Error, LogOptions};
 
@@ -19,11 +19,11 @@ pub(super) struct Recovering {
     ledger: Ledger,
     foreseen: u64,
     redone: (Ledger, u64),
-    /// By base offset, how much of each segment's files only the disk has.
-    synced: BTreeMap<i64, Segment>,
-    /// By base offset, the entries that cut a segment, and the bytes that each left.
-    cuts: BTreeMap<i64, Vec<(u64, u32)>>,
-    needs_indexing: BTreeSet<i64>,
+    /// How much of each segment's files only the disk has.
+    synced: BTreeMap<SegmentName, Segment>,
+    /// The entries that cut a segment, and the bytes that each left.
+    cuts: BTreeMap<SegmentName, Vec<(u64, u32)>>,
+    needs_indexing: BTreeSet<SegmentName>,
     gathered: Vec<Write>,
     /// For a damaged log, the folder that takes what the journal holds of it.
     salvage: Option<String>,
@@ -36,7 +36,7 @@ impl Recovering {
             folder: Folder::new(files.clone(), ledger.folder(), ledger.id.topic),
             foreseen: 0,
             redone: (ledger.clone(), 0),
-            synced: ledger.segments.iter().map(|segment| (segment.base, *segment)).collect(),
+            synced: ledger.segments.iter().map(|segment| (segment.name(), *segment)).collect(),
             cuts: BTreeMap::new(),
             needs_indexing: BTreeSet::new(),
             gathered: Vec::new(),
@@ -54,21 +54,24 @@ impl Recovering {
         self.foreseen += 1;
         self.ledger.apply(entry, |step| match step {
             Step::Write(write) if !write.is_whole() => {
-                let synced = self.synced.entry(write.before.base).or_insert(write.before.emptied());
+                let synced =
+                    self.synced.entry(write.before.name()).or_insert(write.before.emptied());
                 synced.bytes = write.end_position() as u32;
             }
             Step::Cut(kept) => {
-                self.cuts.entry(kept.base).or_default().push((self.foreseen, kept.bytes));
-                if let Some(synced) = self.synced.get_mut(&kept.base) {
+                self.cuts.entry(kept.name()).or_default().push((self.foreseen, kept.bytes));
+                if let Some(synced) = self.synced.get_mut(&kept.name()) {
                     synced.bytes = synced.bytes.min(kept.bytes);
                     synced.offset_entries = synced.offset_entries.min(kept.offset_entries);
                     synced.time_entries = synced.time_entries.min(kept.time_entries);
+                    synced.abort_entries = synced.abort_entries.min(kept.abort_entries);
                 }
             }
-            Step::Remove { base } => {
-                self.cuts.entry(base).or_default().push((self.foreseen, 0));
-                self.synced.remove(&base);
+            Step::Remove(name) => {
+                self.cuts.entry(name).or_default().push((self.foreseen, 0));
+                self.synced.remove(&name);
             }
+            Step::Adopt(cleaned) => drop(self.synced.insert(cleaned.name(), cleaned)),
             _ => {}
         });
     }
@@ -99,19 +102,20 @@ impl Recovering {
 
     fn find_loss(&mut self, name: &str) -> io::Result<Option<String>> {
         for synced in self.synced.values() {
-            for kind in Kind::ALL {
+            for kind in Kind::ALL.into_iter().filter(|kind| kind.size_in(synced) > 0) {
                 let file =
-                    self.files.open(name, synced.base, kind, OpenMode::Existing).if_found()?;
+                    self.files.open(name, synced.name(), kind, OpenMode::Existing).if_found()?;
                 if file.map_or(Ok(0), |file| file.size())? >= kind.size_in(synced) {
                     continue;
                 }
-                if kind == Kind::Log {
+                // Where a transaction began cannot be told from the segment that ends it.
+                if matches!(kind, Kind::Log | Kind::AbortIndex) {
                     return Ok(Some(format!(
                         "{} is missing or short",
-                        kind.file_name(synced.base)
+                        kind.file_name(synced.name())
                     )));
                 }
-                self.needs_indexing.insert(synced.base);
+                self.needs_indexing.insert(synced.name());
             }
         }
         Ok(None)
@@ -119,19 +123,20 @@ impl Recovering {
 
     fn prepare(&mut self, name: &str, is_marked: bool, is_foreign: bool) -> io::Result<()> {
         let found = self.files.disk.list(&self.folder.path()).if_found()?.unwrap_or_default();
-        let mut bases: BTreeSet<_> = found.iter().filter_map(|file| Kind::base_of(file)).collect();
-        if is_foreign && !bases.is_empty() {
+        let mut unknown: BTreeSet<_> =
+            found.iter().filter_map(|file| Kind::segment_of(file)).collect();
+        if is_foreign && !unknown.is_empty() {
             self.files.retire_folder(name, Fate::SetAside)?;
-            bases.clear();
+            unknown.clear();
         }
         // A folder that was made since the checkpoint may be marked and not yet synced.
         if !is_marked || self.redone.0.phase == Phase::Absent {
             self.files.claim_folder(name, self.ledger.id.topic)?;
         }
         for segment in &self.ledger.segments {
-            bases.remove(&segment.base);
+            unknown.remove(&segment.name());
         }
-        bases.into_iter().try_for_each(|base| self.folder.remove(base))
+        unknown.into_iter().try_for_each(|name| self.folder.remove(name))
     }
 
     fn declare_damaged(&mut self, cause: &str) {
@@ -153,7 +158,7 @@ impl Recovering {
         let mut cost_bytes = 0;
         ledger.apply(entry, |step| {
             let Step::Write(write) = step else { return };
-            let mut cuts = self.cuts.get(&write.before.base).into_iter().flatten();
+            let mut cuts = self.cuts.get(&write.before.name()).into_iter().flatten();
             if !cuts.any(|&(cut, kept_bytes)| cut > *number && kept_bytes <= write.before.bytes) {
                 cost_bytes += memory_cost_bytes(&write.batch);
                 self.gathered.push(write);
@@ -181,7 +186,8 @@ impl Recovering {
         let name = self.salvage.get_or_insert_with(name);
         tracing::warn!("the newest batches of a damaged log are saved in {name}");
         disk.create_dir_all(&root.join(&name))?;
-        let file = self.files.open(name, writes[0].before.end, Kind::Log, OpenMode::Create)?;
+        let segment = SegmentName { base: writes[0].before.end, revision: 0 };
+        let file = self.files.open(name, segment, Kind::Log, OpenMode::Create)?;
         let mut position = 0;
         for write in writes.iter().filter(|write| write.is_whole()) {
             file.write_at(&[IoSlice::new(&write.batch)], position)?;
@@ -209,7 +215,7 @@ impl Recovering {
     fn settle(&mut self) -> io::Result<()> {
         let name = self.ledger.folder();
         for segment in &mut self.ledger.segments {
-            if self.needs_indexing.contains(&segment.base) {
+            if self.needs_indexing.contains(&segment.name()) {
                 let interval_bytes = LogOptions::default().index_interval_bytes;
                 *segment = self.folder.reindex(*segment, interval_bytes)?;
             }

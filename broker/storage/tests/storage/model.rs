@@ -10,7 +10,7 @@ use klamm_protocol::PartitionId;
 use klamm_protocol::batch::{self, Builder};
 use klamm_storage::{Class, Log, LogOptions, Sequence, Stats, Store};
 
-use crate::rig::{self, Machine, Running, header, partition};
+use crate::rig::{self, Machine, header, partition};
 
 const PARTITIONS: i32 = 3;
 const PRODUCERS: u64 = 3;
@@ -217,26 +217,6 @@ impl World {
         assert_eq!(by_max, latest);
     }
 
-    /// Starts the store, with the disk sometimes dying during recovery too.
-    async fn start(&mut self) -> Running {
-        while self.random.chance(25) {
-            self.machine.disk.fail_after(self.random.below(60));
-            if let Ok(running) = self.machine.try_start().await {
-                running.kill().await;
-            }
-            self.reboot();
-        }
-        self.machine.start().await
-    }
-
-    fn reboot(&self) {
-        if self.random.chance(70) {
-            self.machine.disk.power_cut();
-        } else {
-            self.machine.disk.restart();
-        }
-    }
-
     async fn check_recovered(&mut self, store: &Store) {
         assert_eq!(store.damaged(), []);
         assert!(self.has_set_aside || self.machine.strays().is_empty());
@@ -287,7 +267,7 @@ impl World {
     }
 
     async fn live_once(&mut self) -> Stats {
-        let running = self.start().await;
+        let running = self.machine.start_after_failures(&self.random).await;
         self.check_recovered(&running.store).await;
         let stops_cleanly = self.random.chance(20);
         if !stops_cleanly && self.random.chance(70) {
@@ -310,7 +290,7 @@ impl World {
             }
             running.kill().await;
         }
-        self.reboot();
+        self.machine.reboot(&self.random);
         stats
     }
 }
@@ -350,25 +330,18 @@ fn check_indexes(base: i64, segment: &[u8], mut offsets: &[u8], mut times: &[u8]
     }
 }
 
-/// `KLAMM_STORAGE_SEEDS=1000..5000` runs other seeds.
 #[test]
 fn whatever_was_synced_survives_any_crash() {
-    let seeds = std::env::var("KLAMM_STORAGE_SEEDS").unwrap_or("0..40".into());
-    let (first, end) = seeds.split_once("..").unwrap();
     let (mut checkpoints, mut bypasses, mut spills) = (0, 0, 0);
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        println!("seed {seed}");
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
-            let mut world = World::new(seed);
-            for _ in 0..8 {
-                let stats = world.live_once().await;
-                checkpoints += stats.checkpoints;
-                bypasses += stats.bypasses;
-                spills += stats.spills;
-            }
-        });
-    }
+    rig::for_each_seed(async |seed| {
+        let mut world = World::new(seed);
+        for _ in 0..8 {
+            let stats = world.live_once().await;
+            checkpoints += stats.checkpoints;
+            bypasses += stats.bypasses;
+            spills += stats.spills;
+        }
+    });
     println!("{checkpoints} checkpoints, {bypasses} bypasses, {spills} spills");
     assert!(checkpoints > 0 && bypasses > 0 && spills > 0);
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use klamm_host::memory::{self, MemoryDisk};
+use bytes::{Bytes, BytesMut};
+use klamm_host::memory::{self, MemoryDisk, SeededEntropy};
 use klamm_host::{Disk, Host, OpenMode};
 use klamm_protocol::PartitionId;
 use klamm_protocol::batch::{self, Builder, Header};
@@ -55,6 +55,26 @@ impl Machine {
 
     pub async fn start(&self) -> Running {
         self.try_start().await.unwrap()
+    }
+
+    /// Starts the store, with the disk sometimes dying during recovery first.
+    pub async fn start_after_failures(&self, random: &SeededEntropy) -> Running {
+        while random.chance(25) {
+            self.disk.fail_after(random.below(60));
+            if let Ok(running) = self.try_start().await {
+                running.kill().await;
+            }
+            self.reboot(random);
+        }
+        self.start().await
+    }
+
+    pub fn reboot(&self, random: &SeededEntropy) {
+        if random.chance(70) {
+            self.disk.power_cut();
+        } else {
+            self.disk.restart();
+        }
     }
 
     pub async fn refusal(&self) -> Error {
@@ -110,6 +130,17 @@ impl Running {
     }
 }
 
+/// `KLAMM_STORAGE_SEEDS=1000..5000` runs other seeds.
+pub fn for_each_seed(mut run: impl AsyncFnMut(u64)) {
+    let seeds = std::env::var("KLAMM_STORAGE_SEEDS").unwrap_or("0..40".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        println!("seed {seed}");
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        runtime.enable_time().start_paused(true).build().unwrap().block_on(run(seed));
+    }
+}
+
 /// Long enough for the store to finish whatever it has to do.
 pub async fn settle() {
     tokio::time::sleep(Duration::from_secs(5)).await;
@@ -117,7 +148,10 @@ pub async fn settle() {
 
 /// Appends the batch at the end of the log, and returns it as stamped.
 pub fn append_built(log: &Log, builder: Builder, epoch: i32) -> Bytes {
-    let mut batch = builder.finish();
+    append_batch(log, builder.finish(), epoch)
+}
+
+pub fn append_batch(log: &Log, mut batch: BytesMut, epoch: i32) -> Bytes {
     batch::stamp(&mut batch, log.offsets().end, epoch);
     let batch = batch.freeze();
     log.append(batch.clone()).unwrap();

@@ -145,7 +145,7 @@ async fn retention_by_time_stops_at_the_high_watermark_and_may_take_every_segmen
     settle().await;
     assert_eq!(machine.list("orders-0"), ["partition.metadata"]);
     machine.power_cut(running).await;
-    let empty = Offsets { start: 3, high_watermark: 3, synced_end: 3, end: 3 };
+    let empty = Offsets { start: 3, last_stable: 3, high_watermark: 3, synced_end: 3, end: 3 };
     assert_eq!(machine.start().await.orders().offsets(), empty);
 }
 

@@ -1,0 +1,73 @@
+//! Batches made from other batches: with fewer records, or in another codec.
+//!
+//! Offsets, sequences and the producer never change, so every replica has the same boundaries.
+
+use bytes::{BufMut, BytesMut};
+
+use super::validate::check_size;
+use super::{
+    BatchError, CODEC, Codec, Compression, DELETE_HORIZON, HEADER_BYTES, Header, NO_TIMESTAMP,
+    Record, Rejection, for_each_record,
+};
+use crate::wire::put_signed;
+
+/// The batch with only the records that `keep` accepts, which may be none.
+///
+/// `delete_horizon` takes the place of the base timestamp, as in Kafka, and says when its
+/// tombstones or its marker may go.
+pub fn retain(
+    batch: &[u8],
+    delete_horizon: Option<i64>,
+    mut keep: impl FnMut(&Record<'_>) -> bool,
+) -> Result<BytesMut, BatchError> {
+    let old = Header::parse(batch)?;
+    let (mut records, mut prefix) = (Vec::new(), Vec::new());
+    let (mut record_count, mut base_timestamp, mut newest) = (0, delete_horizon, NO_TIMESTAMP);
+    for_each_record(batch, |record| {
+        if !keep(&record) {
+            return;
+        }
+        let base_timestamp = *base_timestamp.get_or_insert(record.timestamp);
+        prefix.clear();
+        prefix.put_u8(0);
+        put_signed(&mut prefix, record.timestamp.wrapping_sub(base_timestamp));
+        put_signed(&mut records, (prefix.len() + record.after_timestamp.len()) as i64);
+        records.put_slice(&prefix);
+        records.put_slice(record.after_timestamp);
+        record_count += 1;
+        newest = newest.max(record.timestamp);
+    })?;
+    let mut header = Header { attributes: old.attributes & !DELETE_HORIZON, record_count, ..old };
+    let Some(base_timestamp) = base_timestamp.filter(|_| record_count > 0) else {
+        let empty = Header { base_timestamp: NO_TIMESTAMP, ..header };
+        return assemble(empty, &[], Codec::None.into());
+    };
+    header.attributes |= delete_horizon.map_or(0, |_| DELETE_HORIZON);
+    let header = Header { base_timestamp, max_timestamp: newest, ..header };
+    assemble(header, &records, old.codec()?.into())
+}
+
+/// Puts a valid batch into the topic's codec, unless it is in it already. Returns its header.
+pub fn recompress(
+    batch: &mut BytesMut,
+    target: Compression,
+    max_bytes: usize,
+) -> Result<Header, Rejection> {
+    let header = Header::parse(batch)?;
+    let codec = header.codec()?;
+    if codec == target.codec {
+        return Ok(header);
+    }
+    let payload = &batch[HEADER_BYTES..];
+    *batch = codec.with_decompressed(payload, |records| assemble(header, records, target))?;
+    check_size(batch.len(), max_bytes)?;
+    Ok(Header::parse(batch)?)
+}
+
+fn assemble(header: Header, records: &[u8], target: Compression) -> Result<BytesMut, BatchError> {
+    let mut batch = BytesMut::zeroed(HEADER_BYTES);
+    target.compress(records, &mut batch)?;
+    let attributes = header.attributes & !CODEC | target.codec as i16;
+    Header { attributes, ..header }.write_over(&mut batch);
+    Ok(batch)
+}
