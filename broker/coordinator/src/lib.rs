@@ -5,20 +5,26 @@
 //! back every answer until the log is replicated that far. So no client sees state that a failover
 //! could lose, and nothing is ever rolled back: a shard whose log moves on without it is dropped.
 //!
-//! The crate is pure. It knows no log, clock, socket or cluster metadata. Read `shard.rs` first.
+//! The crate is pure. It knows no log, clock, socket or cluster metadata. Read `shard/mod.rs` first.
 
 mod classic;
+mod consumer;
+mod group;
 mod offsets;
+mod pattern;
 mod records;
 mod shard;
 mod step;
 #[cfg(test)]
 mod tests;
+pub mod transactions;
 
 pub use classic::{Client, MemberId};
-pub use offsets::{Commit, Committed, Offsets};
+pub use consumer::{Heartbeat, TopicShape, Topics};
+pub use offsets::{Commit, Committed, Committer, Offsets};
+pub use pattern::Pattern;
 pub use records::{Record, RecordError};
-pub use shard::Shard;
+pub use shard::{Outcomes, Shard};
 pub use step::{Now, Reply, Step, Ticket};
 
 use klamm_protocol::StrBytes;

@@ -1,13 +1,17 @@
-//! One group's committed offsets.
+//! One group's committed offsets, and those that open transactions would commit.
 
 use std::collections::BTreeMap;
 
 use klamm_protocol::{StrBytes, TopicId};
 
+use crate::MemberId;
+
 /// About what an offset costs in memory, besides its text.
 const ENTRY_BYTES: usize = 160;
 /// About what a topic's map costs, however few partitions it has.
 const TOPIC_BYTES: usize = 1024;
+/// About what a pending offset costs in memory, with its topic's name.
+const PENDING_BYTES: usize = 640;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Committed {
@@ -41,9 +45,58 @@ pub struct Commit<'a> {
     pub retention_ms: Option<i64>,
 }
 
+impl<'a> Commit<'a> {
+    /// One that is kept for as long as the broker's settings say.
+    pub fn new(
+        topic: &'a str,
+        topic_id: TopicId,
+        partition: i32,
+        (offset, leader_epoch): (i64, i32),
+        metadata: &'a str,
+    ) -> Self {
+        Self { topic, topic_id, partition, offset, leader_epoch, metadata, retention_ms: None }
+    }
+}
+
+/// Who asks to commit.
+#[derive(Clone, Copy, Debug)]
+pub struct Committer<'a> {
+    pub member: MemberId<'a>,
+    /// Its generation or member epoch. A negative one commits from outside the group.
+    pub epoch: i32,
+    /// The version of the request.
+    pub version: i16,
+    /// Set when the commit is part of this producer's transaction.
+    pub producer_id: Option<i64>,
+}
+
+impl Committer<'_> {
+    /// An older producer knows only the group's id, and is fenced by its transactional id alone.
+    pub(crate) fn is_anonymous_producer(&self) -> bool {
+        self.producer_id.is_some() && self.epoch < 0 && self.member == MemberId::default()
+    }
+}
+
+#[derive(Debug)]
+struct Pending {
+    producer_id: i64,
+    committed: Committed,
+    /// An offset written after it has taken effect. Compaction keeps the one that was written
+    /// last, not the one that was committed last, and memory must agree with the log.
+    is_overtaken: bool,
+}
+
+impl Pending {
+    fn memory_bytes(&self) -> usize {
+        PENDING_BYTES + self.committed.metadata.len()
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Offsets {
     topics: BTreeMap<String, BTreeMap<i32, Committed>>,
+    /// By partition, in the order of the log, and at most one for each producer.
+    pending: BTreeMap<(String, i32), Vec<Pending>>,
     memory_bytes: usize,
 }
 
@@ -57,23 +110,62 @@ impl Offsets {
         self.topics.iter().map(|(topic, partitions)| (topic.as_str(), partitions))
     }
 
+    /// Whether an open transaction may yet change this partition's offset.
+    pub fn is_pending(&self, topic: &str, partition: i32) -> bool {
+        !self.pending_in(topic, partition).is_empty()
+    }
+
+    fn pending_in(&self, topic: &str, partition: i32) -> &[Pending] {
+        if self.pending.is_empty() {
+            return &[];
+        }
+        self.pending.get(&(topic.to_owned(), partition)).map_or(&[], Vec::as_slice)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        self.topics.is_empty()
+        self.topics.is_empty() && self.pending.is_empty()
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
         self.memory_bytes
     }
 
-    /// At most how much more memory the offsets would take with this commit.
-    pub(crate) fn growth_bytes(&self, commit: &Commit) -> usize {
-        match self.get(commit.topic, commit.partition) {
+    /// How much room this commit needs. A known partition needs none for one transaction at a
+    /// time, so that running applications go on when memory is short.
+    pub(crate) fn growth_bytes(&self, commit: &Commit, producer_id: Option<i64>) -> usize {
+        let pending = self.pending_in(commit.topic, commit.partition);
+        let is_contested =
+            producer_id.is_some_and(|id| pending.iter().any(|other| other.producer_id != id));
+        match self.get(commit.topic, commit.partition).filter(|_| !is_contested) {
             Some(old) => commit.metadata.len().saturating_sub(old.metadata.len()),
             None => TOPIC_BYTES + ENTRY_BYTES + commit.metadata.len(),
         }
     }
 
-    pub(crate) fn insert(&mut self, topic: &str, partition: i32, committed: Committed) {
+    /// With a producer, the offset waits for [`Self::settle`].
+    pub(crate) fn insert(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        committed: Committed,
+        producer_id: Option<i64>,
+    ) {
+        let Some(producer_id) = producer_id else {
+            if self.is_pending(topic, partition) {
+                let older = self.pending.get_mut(&(topic.to_owned(), partition));
+                older.into_iter().flatten().for_each(|older| older.is_overtaken = true);
+            }
+            return self.put(topic, partition, committed);
+        };
+        let queue = self.pending.entry((topic.to_owned(), partition)).or_default();
+        let replaced = queue.extract_if(.., |older| older.producer_id == producer_id);
+        self.memory_bytes -= replaced.map(|older| older.memory_bytes()).sum::<usize>();
+        let pending = Pending { producer_id, committed, is_overtaken: false };
+        self.memory_bytes += pending.memory_bytes();
+        queue.push(pending);
+    }
+
+    fn put(&mut self, topic: &str, partition: i32, committed: Committed) {
         self.memory_bytes += ENTRY_BYTES + committed.metadata.len();
         let Some(partitions) = self.topics.get_mut(topic) else {
             self.memory_bytes += TOPIC_BYTES;
@@ -85,30 +177,54 @@ impl Offsets {
         }
     }
 
-    pub(crate) fn remove(&mut self, topic: &str, partition: i32) {
-        let Some(partitions) = self.topics.get_mut(topic) else { return };
-        if let Some(old) = partitions.remove(&partition) {
-            self.memory_bytes -= ENTRY_BYTES + old.metadata.len();
-        }
-        if partitions.is_empty() {
-            self.memory_bytes -= TOPIC_BYTES;
-            self.topics.remove(topic);
+    /// Ends a producer's transaction.
+    pub(crate) fn settle(&mut self, producer_id: i64, is_commit: bool) {
+        let mut effective = Vec::new();
+        self.pending.retain(|key, queue| {
+            if let Some(place) = queue.iter().position(|it| it.producer_id == producer_id) {
+                let pending = queue.remove(place);
+                self.memory_bytes -= pending.memory_bytes();
+                if is_commit && !pending.is_overtaken {
+                    queue[..place].iter_mut().for_each(|older| older.is_overtaken = true);
+                    effective.push((key.clone(), pending.committed));
+                }
+            }
+            !queue.is_empty()
+        });
+        for ((topic, partition), committed) in effective {
+            self.put(&topic, partition, committed);
         }
     }
 
-    /// Removes the offsets that `is_doomed` picks, and returns their partitions.
-    pub(crate) fn remove_if(
-        &mut self,
-        is_doomed: impl Fn(&str, &Committed) -> bool,
+    /// Removes a partition's offset, and its pending ones. Returns whether there was any.
+    pub(crate) fn remove(&mut self, topic: &str, partition: i32) -> bool {
+        let before_bytes = self.memory_bytes;
+        let pending = self.pending.remove(&(topic.to_owned(), partition)).unwrap_or_default();
+        self.memory_bytes -= pending.iter().map(Pending::memory_bytes).sum::<usize>();
+        if let Some(partitions) = self.topics.get_mut(topic) {
+            if let Some(old) = partitions.remove(&partition) {
+                self.memory_bytes -= ENTRY_BYTES + old.metadata.len();
+            }
+            if partitions.is_empty() {
+                self.memory_bytes -= TOPIC_BYTES;
+                self.topics.remove(topic);
+            }
+        }
+        self.memory_bytes < before_bytes
+    }
+
+    /// The partitions all of whose offsets, pending ones included, `is_picked` picks.
+    pub(crate) fn select(
+        &self,
+        is_picked: impl Fn(&str, &Committed) -> bool,
     ) -> Vec<(String, i32)> {
-        let mut doomed = Vec::new();
-        for (topic, partitions) in &self.topics {
-            let picked = partitions.iter().filter(|(_, committed)| is_doomed(topic, committed));
-            doomed.extend(picked.map(|(partition, _)| (topic.clone(), *partition)));
-        }
-        for (topic, partition) in &doomed {
-            self.remove(topic, *partition);
-        }
-        doomed
+        let committed = self.topics().flat_map(|(topic, it)| it.keys().map(move |at| (topic, *at)));
+        let only_pending = (self.pending.keys().map(|(topic, at)| (topic.as_str(), *at)))
+            .filter(|&(topic, partition)| self.get(topic, partition).is_none());
+        let picked = committed.chain(only_pending).filter(|&(topic, partition)| {
+            let pending = self.pending_in(topic, partition).iter().map(|it| &it.committed);
+            pending.chain(self.get(topic, partition)).all(|committed| is_picked(topic, committed))
+        });
+        picked.map(|(topic, partition)| (topic.to_owned(), partition)).collect()
     }
 }

@@ -4,6 +4,9 @@ use klamm_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
 
 use crate::Record;
 
+/// The most that one group's members may hold, which also bounds the group's records.
+const LARGEST_GROUP_BYTES: usize = 16 << 20;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Now {
     /// From any fixed start. Timeouts use it, so that setting the clock evicts nobody.
@@ -41,6 +44,18 @@ impl Step {
 
     pub(crate) fn after(&self, delay_ms: i32) -> u64 {
         self.now.steady_ms + u64::try_from(delay_ms).unwrap_or(0)
+    }
+
+    /// Whether `bytes` more would fit, in a group whose members hold `held_bytes`.
+    pub(crate) fn has_room_in_group(&mut self, id: &str, held_bytes: usize, bytes: usize) -> bool {
+        if bytes > 0 && held_bytes + bytes > LARGEST_GROUP_BYTES {
+            self.events.push(format!(
+                "{id:?} cannot grow, since its members would hold over {LARGEST_GROUP_BYTES} \
+                 bytes; split it into smaller groups"
+            ));
+            return false;
+        }
+        self.has_room(id, bytes)
     }
 
     /// Whether `bytes` more would fit. A refusal leaves its reason among the events.

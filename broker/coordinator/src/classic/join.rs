@@ -18,7 +18,7 @@ const MOST_PROTOCOLS: usize = 64;
 /// How much of a client id or an instance id goes into a member id.
 const LONGEST_PREFIX_BYTES: usize = 1024;
 
-/// The sender of a JoinGroup.
+/// The sender of a request to join.
 #[derive(Clone, Debug)]
 pub struct Client<'a> {
     pub id: &'a str,

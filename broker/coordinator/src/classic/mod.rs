@@ -17,10 +17,7 @@ pub use self::join::Client;
 pub(crate) use self::join::refuse_join;
 use self::member::{MEMBER_BYTES, Member};
 pub(crate) use self::sync::refuse_sync;
-use crate::Step;
-
-/// The most that one group's members may hold, which also bounds the group's record.
-const LARGEST_GROUP_BYTES: usize = 16 << 20;
+use crate::{Committer, Step};
 
 /// Who a request says it comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,15 +96,7 @@ impl ClassicGroup {
     }
 
     fn has_room(&self, step: &mut Step, bytes: usize) -> bool {
-        if bytes > 0 && self.memory_bytes() + bytes > LARGEST_GROUP_BYTES {
-            step.events.push(format!(
-                "{:?} cannot grow, since its subscriptions and assignments would pass \
-                 {LARGEST_GROUP_BYTES} bytes; split it into smaller groups",
-                self.id
-            ));
-            return false;
-        }
-        step.has_room(&self.id, bytes)
+        bytes == 0 || step.has_room_in_group(&self.id, self.memory_bytes(), bytes)
     }
 
     fn is_leader(&self, member_id: &str) -> bool {
@@ -156,18 +145,20 @@ impl ClassicGroup {
     }
 
     /// Members may commit while the group collects joins, since that is when they give up their
-    /// partitions, but not between joining and learning their new ones.
+    /// partitions, but not between joining and learning their new ones. Transactions always may.
     pub(crate) fn admit_commit(
         &mut self,
         step: &Step,
-        who: MemberId,
-        generation: i32,
+        by: &Committer,
     ) -> Result<(), ResponseError> {
-        if generation < 0 && self.is_empty() {
+        if (by.epoch < 0 && self.is_empty()) || by.is_anonymous_producer() {
             return Ok(());
         }
         let is_assigning = self.phase == Phase::Assigning;
-        let member = self.identify_in(who, generation)?;
+        let member = self.identify_in(by.member, by.epoch)?;
+        if by.producer_id.is_some() {
+            return Ok(());
+        }
         if is_assigning {
             return Err(ResponseError::RebalanceInProgress);
         }

@@ -3,22 +3,14 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use klamm_protocol::StrBytes;
 use klamm_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use klamm_protocol::messages::list_groups_response::ListedGroup;
+use klamm_protocol::{ResponseError, StrBytes};
 
 use super::member::Member;
 use super::{ClassicGroup, Phase};
 use crate::records::{StoredGroup, StoredMember, subscribed_topics};
 use crate::{Record, Step, text};
-
-/// What keeps a group's offsets from expiring.
-pub(crate) struct OffsetUsage {
-    /// The topics that members read.
-    pub topics: BTreeSet<String>,
-    /// When the last member left, or 0 if there are members.
-    pub emptied_at_ms: i64,
-}
 
 impl ClassicGroup {
     pub(super) fn subscription_of(&self, member: &Member) -> Bytes {
@@ -115,20 +107,26 @@ impl ClassicGroup {
             .with_group_type(StrBytes::from_static_str("classic"))
     }
 
-    /// `None` when there is no telling which offsets the members use, so that all must be kept.
-    pub(crate) fn offset_usage(&self) -> Option<OffsetUsage> {
-        let mut usage = OffsetUsage { topics: BTreeSet::new(), emptied_at_ms: 0 };
+    /// When the last member left, or 0 if there are members. `None` during a rebalance.
+    pub(crate) fn idle_since_ms(&self) -> Option<i64> {
         match self.phase {
-            Phase::Empty => usage.emptied_at_ms = self.changed_at_ms,
-            Phase::Stable if self.protocol_type == "consumer" => {
-                for member in self.members.values() {
-                    let subscription = self.subscription_of(member);
-                    let topics = subscribed_topics(&subscription).ok()?;
-                    usage.topics.extend(topics.into_iter().map(str::to_owned));
-                }
-            }
-            _ => return None,
+            Phase::Empty => Some(self.changed_at_ms),
+            Phase::Stable => Some(0),
+            Phase::Gathering { .. } | Phase::Joining { .. } | Phase::Assigning => None,
         }
-        Some(usage)
+    }
+
+    /// The topics that members read, or `None` while that may be any. Only consumers say.
+    pub(crate) fn subscribed_topics(&self) -> Result<Option<BTreeSet<String>>, ResponseError> {
+        if !self.is_empty() && self.protocol_type != "consumer" {
+            return Err(ResponseError::NonEmptyGroup);
+        }
+        let mut topics = BTreeSet::new();
+        for member in self.members.values() {
+            let subscription = self.subscription_of(member);
+            let Ok(names) = subscribed_topics(&subscription) else { return Ok(None) };
+            topics.extend(names.into_iter().map(str::to_owned));
+        }
+        Ok(Some(topics))
     }
 }

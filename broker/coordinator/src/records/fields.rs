@@ -13,7 +13,7 @@ impl From<TryGetError> for RecordError {
     }
 }
 
-pub(super) trait PutFields: BufMut {
+pub(crate) trait PutFields: BufMut {
     fn put_text(&mut self, text: &str) {
         self.put_i16(i16::try_from(text.len()).expect("requests with longer text are refused"));
         self.put_slice(text.as_bytes());
@@ -31,20 +31,40 @@ pub(super) trait PutFields: BufMut {
         self.put_slice(blob);
     }
 
-    fn put_compact_text(&mut self, text: &str) {
-        let mut length = text.len() + 1;
-        while length >= 0x80 {
-            self.put_u8(length as u8 | 0x80);
-            length >>= 7;
+    fn put_varint(&mut self, mut value: usize) {
+        while value >= 0x80 {
+            self.put_u8(value as u8 | 0x80);
+            value >>= 7;
         }
-        self.put_u8(length as u8);
+        self.put_u8(value as u8);
+    }
+
+    fn put_compact_text(&mut self, text: &str) {
+        self.put_varint(text.len() + 1);
         self.put_slice(text.as_bytes());
+    }
+
+    fn put_optional_compact_text(&mut self, text: Option<&str>) {
+        match text {
+            Some(text) => self.put_compact_text(text),
+            None => self.put_varint(0),
+        }
+    }
+
+    /// The tagged fields that end a structure: none, or only the one numbered 0.
+    fn put_first_tag(&mut self, field: Option<&[u8]>) {
+        self.put_varint(field.iter().len());
+        if let Some(field) = field {
+            self.put_varint(0);
+            self.put_varint(field.len());
+            self.put_slice(field);
+        }
     }
 }
 
 impl PutFields for Vec<u8> {}
 
-pub(super) fn take<'a>(input: &mut &'a [u8], bytes: usize) -> Result<&'a [u8], RecordError> {
+pub(crate) fn take<'a>(input: &mut &'a [u8], bytes: usize) -> Result<&'a [u8], RecordError> {
     input.split_off(..bytes).ok_or(RecordError::Malformed)
 }
 
@@ -54,20 +74,20 @@ fn utf8<'a>(input: &mut &'a [u8], bytes: usize) -> Result<&'a str, RecordError> 
         .or(Err(RecordError::Malformed))
 }
 
-pub(super) fn optional_text<'a>(input: &mut &'a [u8]) -> Result<Option<&'a str>, RecordError> {
+pub(crate) fn optional_text<'a>(input: &mut &'a [u8]) -> Result<Option<&'a str>, RecordError> {
     usize::try_from(input.try_get_i16()?).ok().map(|bytes| utf8(input, bytes)).transpose()
 }
 
-pub(super) fn text<'a>(input: &mut &'a [u8]) -> Result<&'a str, RecordError> {
+pub(crate) fn text<'a>(input: &mut &'a [u8]) -> Result<&'a str, RecordError> {
     optional_text(input)?.ok_or(RecordError::Malformed)
 }
 
-pub(super) fn blob(input: &mut &[u8]) -> Result<Bytes, RecordError> {
+pub(crate) fn blob(input: &mut &[u8]) -> Result<Bytes, RecordError> {
     let bytes = usize::try_from(input.try_get_i32()?).unwrap_or(0);
     Ok(Bytes::copy_from_slice(take(input, bytes)?))
 }
 
-pub(super) fn varint(input: &mut &[u8]) -> Result<usize, RecordError> {
+pub(crate) fn varint(input: &mut &[u8]) -> Result<usize, RecordError> {
     let mut value = 0;
     for shift in [0, 7, 14, 21] {
         let byte = input.try_get_u8()?;
@@ -79,7 +99,30 @@ pub(super) fn varint(input: &mut &[u8]) -> Result<usize, RecordError> {
     Err(RecordError::Malformed)
 }
 
-pub(super) fn compact_text<'a>(input: &mut &'a [u8]) -> Result<&'a str, RecordError> {
+pub(crate) fn compact_text<'a>(input: &mut &'a [u8]) -> Result<&'a str, RecordError> {
     let bytes = varint(input)?.saturating_sub(1);
     utf8(input, bytes)
+}
+
+pub(crate) fn optional_compact_text<'a>(
+    input: &mut &'a [u8],
+) -> Result<Option<&'a str>, RecordError> {
+    varint(input)?.checked_sub(1).map(|bytes| utf8(input, bytes)).transpose()
+}
+
+pub(crate) fn compact_list<T, List: FromIterator<T>>(
+    input: &mut &[u8],
+    mut read: impl FnMut(&mut &[u8]) -> Result<T, RecordError>,
+) -> Result<List, RecordError> {
+    (1..varint(input)?).map(|_| read(input)).collect()
+}
+
+/// Reads all of a structure's tagged fields, and returns the one numbered 0.
+pub(crate) fn first_tag<'a>(input: &mut &'a [u8]) -> Result<Option<&'a [u8]>, RecordError> {
+    let mut first = None;
+    for _ in 0..varint(input)? {
+        let (tag, bytes) = (varint(input)?, varint(input)?);
+        first = Some(take(input, bytes)?).filter(|_| tag == 0).or(first);
+    }
+    Ok(first)
 }

@@ -1,12 +1,14 @@
 //! The records of `__consumer_offsets`, in Kafka's formats, because lag monitors read them.
 
-mod fields;
+mod consumer;
+pub(crate) mod fields;
 
 use bytes::{Buf, BufMut, Bytes};
 use uuid::Uuid;
 
+pub(crate) use self::consumer::ConsumerEntry;
 pub(crate) use self::fields::LONGEST_TEXT_BYTES;
-use self::fields::{PutFields, blob, compact_text, optional_text, take, text, varint};
+use self::fields::{PutFields, blob, compact_text, first_tag, optional_text, text};
 use crate::Committed;
 
 const OFFSET_KEY: i16 = 1;
@@ -15,7 +17,6 @@ const GROUP_KEY: i16 = 2;
 const EXPIRING_OFFSET_VALUE: i16 = 1;
 const OFFSET_VALUE: i16 = 4;
 const GROUP_VALUE: i16 = 3;
-const TOPIC_ID_TAG: u8 = 0;
 
 /// A key and its value. No value is a tombstone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,7 +27,7 @@ pub struct Record {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RecordError {
-    #[error("a record is cut short or malformed; only the group coordinator may write here")]
+    #[error("a record is cut short or malformed; only a coordinator may write here")]
     Malformed,
     #[error(
         "a record has format {0}, which this version cannot read; run the version that wrote it"
@@ -62,6 +63,7 @@ pub(crate) struct StoredMember<'a> {
 pub(crate) enum Entry<'a> {
     Offset { group_id: &'a str, topic: &'a str, partition: i32, value: Option<Committed> },
     Group { group_id: &'a str, value: Option<StoredGroup<'a>> },
+    Consumer { group_id: &'a str, entry: ConsumerEntry<'a> },
 }
 
 impl Record {
@@ -106,7 +108,7 @@ impl<'a> Entry<'a> {
                 group_id: text(key)?,
                 value: value.map(read_group).transpose()?,
             }),
-            _ => None,
+            kind => consumer::read(kind, key, value)?,
         })
     }
 }
@@ -126,9 +128,7 @@ fn write_offset(committed: &Committed) -> Vec<u8> {
     value.put_i32(committed.leader_epoch);
     value.put_compact_text(&committed.metadata);
     value.put_i64(committed.committed_at_ms);
-    let (tag_count, tag_bytes) = (1, size_of::<Uuid>() as u8);
-    value.put_slice(&[tag_count, TOPIC_ID_TAG, tag_bytes]);
-    value.put_slice(committed.topic_id.as_bytes());
+    value.put_first_tag(Some(committed.topic_id.as_bytes()));
     value
 }
 
@@ -149,21 +149,11 @@ fn read_offset(mut value: &[u8]) -> Result<Committed, RecordError> {
             metadata: crate::text(compact_text(value)?),
             committed_at_ms: value.try_get_i64()?,
             expires_at_ms: None,
-            topic_id: read_topic_id_tag(value)?,
+            topic_id: (first_tag(value)?.map_or(Ok(Uuid::nil()), Uuid::from_slice))
+                .or(Err(RecordError::Malformed))?,
         }),
         version => Err(RecordError::Format(version)),
     }
-}
-
-fn read_topic_id_tag(value: &mut &[u8]) -> Result<Uuid, RecordError> {
-    for _ in 0..varint(value)? {
-        let (tag, bytes) = (varint(value)?, varint(value)?);
-        let field = take(value, bytes)?;
-        if tag == usize::from(TOPIC_ID_TAG) {
-            return Uuid::from_slice(field).or(Err(RecordError::Malformed));
-        }
-    }
-    Ok(Uuid::nil())
 }
 
 fn write_group(group: &StoredGroup) -> Vec<u8> {

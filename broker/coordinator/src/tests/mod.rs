@@ -1,9 +1,12 @@
+mod assignors;
+mod consumer;
 mod membership;
 mod offsets;
+mod pending;
 mod records;
 mod static_members;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -88,7 +91,7 @@ impl Bench {
     fn fail_over(&mut self) {
         self.shard = Shard::new(self.config.clone());
         for Record { key, value } in self.log.clone() {
-            self.step(|shard, step| shard.replay(step, &key, value.as_deref())).unwrap();
+            self.step(|shard, step| shard.replay(step, None, &key, value.as_deref())).unwrap();
         }
         self.step(Shard::finish_loading);
     }

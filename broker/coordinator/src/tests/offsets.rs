@@ -2,7 +2,7 @@ use super::*;
 
 const MINUTE_MS: u64 = 60_000;
 
-fn at(topic: &str, offset: i64) -> Commit<'_> {
+pub(super) fn at(topic: &str, offset: i64) -> Commit<'_> {
     let topic_id = Uuid::from_u128(9);
     Commit {
         topic,
@@ -16,22 +16,21 @@ fn at(topic: &str, offset: i64) -> Commit<'_> {
 }
 
 impl Bench {
-    fn commit(
+    pub(super) fn commit(
         &mut self,
         member_id: &str,
-        generation: i32,
+        epoch: i32,
         commit: Commit,
     ) -> Result<(), ResponseError> {
-        self.step(|shard, step| {
-            shard.commit(step, GROUP, dynamic(member_id), generation, &[commit])
-        })?[0]
+        let by = Committer { member: dynamic(member_id), epoch, version: 9, producer_id: None };
+        self.step(|shard, step| shard.commit(step, GROUP, &by, &[commit]))?[0]
     }
 
-    fn offset(&self, topic: &str) -> Option<i64> {
+    pub(super) fn offset(&self, topic: &str) -> Option<i64> {
         Some(self.shard.offsets(GROUP)?.get(topic, 0)?.offset)
     }
 
-    fn expiring() -> Self {
+    pub(super) fn expiring() -> Self {
         Self::with([
             ("offsets.retention.minutes", "2"),
             ("offsets.retention.check.interval.ms", "1000"),
@@ -117,4 +116,23 @@ fn deletions_are_in_the_log() {
     assert_eq!(bench.step(delete), Ok(()));
     bench.fail_over();
     assert_eq!(bench.step(delete), Err(GroupIdNotFound));
+}
+
+#[test]
+fn only_offsets_of_topics_that_nobody_reads_may_be_deleted() {
+    let delete = |shard: &mut Shard, step: &mut Step| {
+        shard.delete_offsets(step, GROUP, &[("orders", 0), ("other", 0), ("never", 0)])
+    };
+    let mut bench = Bench::new();
+    assert_eq!(bench.step(delete), Err(GroupIdNotFound));
+    let [member] = bench.stable();
+    bench.commit(&member, 1, at("orders", 1)).unwrap();
+    bench.commit(&member, 1, at("other", 1)).unwrap();
+    assert_eq!(bench.step(delete), Ok(vec![Err(GroupSubscribedToTopic), Ok(()), Ok(())]));
+    bench.fail_over();
+    assert_eq!((bench.offset("orders"), bench.offset("other")), (Some(1), None));
+
+    let mut workers = Bench::new();
+    workers.form([joining("", &["sessioned"]).with_protocol_type(text("connect"))]);
+    assert_eq!(workers.step(delete), Err(NonEmptyGroup));
 }

@@ -1,7 +1,10 @@
 //! The expected bytes and partitions were printed by Kafka 4.4's own classes.
 
+use klamm_protocol::PartitionId;
+
 use super::*;
-use crate::records::{Entry, StoredGroup, StoredMember};
+use crate::consumer::{Holding, Profile, Stage, Subscription};
+use crate::records::{ConsumerEntry, Entry, StoredGroup, StoredMember};
 
 #[track_caller]
 fn assert_bytes(record: &Record, key: &str, value: &str, entry: Entry) {
@@ -83,7 +86,7 @@ fn groups_are_written_as_kafka_writes_them() {
 
 #[test]
 fn a_newer_kind_is_skipped_and_a_newer_format_refused() {
-    assert_eq!(Entry::read(&[0, 3, 0, 1, b'g'], Some(&[0, 0])), Ok(None));
+    assert_eq!(Entry::read(&[0, 11, 0, 1, b'g'], Some(&[0, 0])), Ok(None));
     assert_eq!(
         Entry::read(&Record::group("g", None).key, Some(&[0, 9])),
         Err(RecordError::Format(9))
@@ -95,4 +98,64 @@ fn groups_live_in_the_partitions_that_kafka_chooses() {
     // The fourth hashes to the one integer that has no absolute value.
     let ids = ["", "g", "console-consumer-12345", "polygenelubricants", "grüße😀"];
     assert_eq!(ids.map(|id| partition_for(id, 50)), [0, 3, 6, 0, 40]);
+}
+
+#[test]
+fn the_consumer_protocols_records_are_written_as_kafka_writes_them() {
+    let id = |index| PartitionId { topic: Uuid::from_u128(9), index };
+    let profile = Profile {
+        instance_id: Some("i".into()),
+        rack_id: None,
+        client_id: "c".into(),
+        client_host: "/h".into(),
+        subscription: Arc::new(Subscription { names: ["t".into()].into(), pattern: "x.*".into() }),
+        rebalance_timeout_ms: 5,
+        assignor: Some("range".into()),
+    };
+    let holding = Holding {
+        epoch: 3,
+        previous_epoch: 2,
+        stage: Stage::Revoking,
+        assigned: [(id(0), 2), (id(1), 3)].into(),
+        revoking: [(id(2), 2)].into(),
+    };
+    let (target, names) = (vec![id(0), id(1)], BTreeSet::from(["xy".to_owned()]));
+    let cases = [
+        (
+            Record::group_epoch("g", Some((3, 7))),
+            "0003000167 0000000000030100080000000000000007",
+            ConsumerEntry::GroupEpoch(Some((3, 7))),
+        ),
+        (
+            Record::target_epoch("g", Some((3, 1000))),
+            "0006000167 00000000000301000800000000000003e8",
+            ConsumerEntry::TargetEpoch(Some(3)),
+        ),
+        (
+            Record::profile("g", "m", Some(&profile)),
+            "000500016700016d 00000269000263032f6802027404782e2a000000050672616e676500",
+            ConsumerEntry::Profile("m", Some(profile)),
+        ),
+        (
+            Record::target("g", "m", Some(&target)),
+            "000700016700016d 000002000000000000000000000000000000090300000000000000010000",
+            ConsumerEntry::Target("m", Some(target)),
+        ),
+        (
+            Record::holding("g", "m", Some(&holding)),
+            "000800016700016d 000000000003000000020102000000000000000000000000000000090300000000\
+             0000000101000903000000020000000302000000000000000000000000000000090200000002010005\
+             020000000200",
+            ConsumerEntry::Holding("m", Some(holding)),
+        ),
+        (
+            Record::matches("g", "x.*", Some((&names, 4, 1000))),
+            "00100001670003782e2a 000002037879000000000000000400000000000003e800",
+            ConsumerEntry::Matches("x.*", Some(names)),
+        ),
+    ];
+    for (record, bytes, entry) in cases {
+        let (key, value) = bytes.split_once(' ').unwrap();
+        assert_bytes(&record, key, value, Entry::Consumer { group_id: "g", entry });
+    }
 }

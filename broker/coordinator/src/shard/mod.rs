@@ -1,0 +1,278 @@
+//! The groups of one partition of `__consumer_offsets`, and every operation on them.
+
+mod offsets;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use klamm_config::BrokerConfig;
+use klamm_protocol::messages::describe_groups_response::DescribedGroup;
+use klamm_protocol::messages::list_groups_response::ListedGroup;
+use klamm_protocol::messages::{
+    ConsumerGroupHeartbeatResponse, JoinGroupRequest, SyncGroupRequest,
+    consumer_group_describe_response,
+};
+use klamm_protocol::{Failure, ResponseError};
+
+pub use self::offsets::Outcomes;
+use crate::classic::{self, ClassicGroup, Client, MemberId};
+use crate::consumer::ConsumerGroup;
+use crate::group::Group;
+use crate::records::{Entry, LONGEST_TEXT_BYTES};
+use crate::{Heartbeat, RecordError, Step, Ticket, Topics};
+
+pub struct Shard {
+    config: Arc<BrokerConfig>,
+    groups: BTreeMap<String, Group>,
+    /// When each group with members next needs a look. A heartbeat only moves deadlines later, so
+    /// it leaves this alone, and the look finds nothing to do.
+    timers: BTreeSet<(u64, String)>,
+    /// When expired offsets are next looked for; `None` while there are no groups.
+    sweep_at_ms: Option<u64>,
+    /// For each producer with an open transaction, the groups in which it has committed offsets.
+    transactions: BTreeMap<i64, BTreeSet<String>>,
+    memory_bytes: usize,
+}
+
+impl Shard {
+    pub fn new(config: Arc<BrokerConfig>) -> Self {
+        let (groups, timers, transactions) = Default::default();
+        Self { config, groups, timers, sweep_at_ms: None, transactions, memory_bytes: 0 }
+    }
+
+    /// About how much memory the groups take.
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes
+    }
+
+    /// Runs `change` on a group, which exists afterwards only if there is something to remember.
+    fn update<T>(
+        &mut self,
+        step: &mut Step,
+        group_id: &str,
+        change: impl FnOnce(&mut Group, &mut Step) -> T,
+    ) -> T {
+        let (id, mut group) = (self.groups.remove_entry(group_id))
+            .unwrap_or_else(|| (group_id.to_owned(), Group::new(group_id)));
+        let result = change(&mut group, step);
+
+        let timer_ms = group.next_deadline_ms();
+        if timer_ms != group.timer_ms {
+            if let Some(at_ms) = group.timer_ms {
+                self.timers.remove(&(at_ms, id.clone()));
+            }
+            self.timers.extend(timer_ms.map(|at_ms| (at_ms, id.clone())));
+            group.timer_ms = timer_ms;
+        }
+        self.memory_bytes -= group.counted_bytes;
+        if !group.is_blank() {
+            group.counted_bytes = group.memory_bytes();
+            self.memory_bytes += group.counted_bytes;
+            self.groups.insert(id, group);
+            self.sweep_at_ms.get_or_insert(next_sweep_ms(&self.config, step));
+        }
+        result
+    }
+
+    /// Applies one record of the log, with its producer if it is part of a transaction. Markers go
+    /// to [`Self::end_transaction`]. Call [`Self::finish_loading`] after the last.
+    pub fn replay(
+        &mut self,
+        step: &mut Step,
+        producer_id: Option<i64>,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<(), RecordError> {
+        match Entry::read(key, value)? {
+            Some(Entry::Offset { group_id, topic, partition, value }) => {
+                self.update(step, group_id, |group, _| match value {
+                    Some(value) => group.offsets.insert(topic, partition, value, producer_id),
+                    None => _ = group.offsets.remove(topic, partition),
+                });
+                self.note_transaction(producer_id, group_id);
+            }
+            Some(Entry::Consumer { group_id, entry }) => self.update(step, group_id, |group, _| {
+                ConsumerGroup::replay(&mut group.consumer, group_id, entry);
+            }),
+            Some(Entry::Group { group_id, value }) => self.update(step, group_id, |group, _| {
+                group.classic = match value {
+                    Some(stored) => ClassicGroup::restore(group_id, stored),
+                    None => ClassicGroup::new(group_id),
+                };
+            }),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Gives every member a whole session in which to find its new coordinator.
+    pub fn finish_loading(&mut self, step: &mut Step) {
+        let config = self.config.clone();
+        self.update_all(step, |group, step| match &mut group.consumer {
+            Some(consumer) => consumer.restart_sessions(step, &config),
+            None => group.classic.restart_sessions(step),
+        });
+    }
+
+    fn update_all(&mut self, step: &mut Step, change: impl Fn(&mut Group, &mut Step)) {
+        for id in self.groups.keys().cloned().collect::<Vec<_>>() {
+            self.update(step, &id, &change);
+        }
+    }
+
+    fn consumer(&self, group_id: &str) -> Option<&ConsumerGroup> {
+        self.groups.get(group_id)?.consumer.as_ref()
+    }
+
+    /// A member that joins takes over an empty classic group, and keeps its offsets.
+    pub fn consumer_heartbeat(
+        &mut self,
+        step: &mut Step,
+        topics: &dyn Topics,
+        beat: &Heartbeat,
+    ) -> Result<ConsumerGroupHeartbeatResponse, Failure> {
+        let (config, id) = (self.config.clone(), beat.group_id());
+        self.update(step, id, |group, step| {
+            if let Some(consumer) = &mut group.consumer {
+                return consumer.heartbeat(step, &config, topics, beat);
+            }
+            if !group.classic.is_empty() {
+                let message = format!(
+                    "group {id:?} has members on the classic protocol; \
+                     stop them all before starting any with group.protocol=consumer"
+                );
+                return Err(Failure::new(ResponseError::GroupIdNotFound, message));
+            }
+            if !beat.is_joining() {
+                let message = format!("there is no group {id:?} on the consumer protocol");
+                return Err(Failure::new(ResponseError::GroupIdNotFound, message));
+            }
+            let (mut consumer, first_record) = (ConsumerGroup::new(id), step.records.len());
+            let response = consumer.heartbeat(step, &config, topics, beat)?;
+            if !group.classic.is_blank() {
+                step.records.insert(first_record, group.erase_classic());
+            }
+            group.consumer = Some(consumer);
+            Ok(response)
+        })
+    }
+
+    /// Answered through `step`, or a later one, under `ticket`. It takes over an empty group of the
+    /// consumer protocol.
+    pub fn join(
+        &mut self,
+        step: &mut Step,
+        ticket: Ticket,
+        client: &Client,
+        request: &JoinGroupRequest,
+    ) {
+        let config = self.config.clone();
+        let is_taken = self.consumer(&request.group_id).is_some_and(|group| !group.is_empty());
+        match check_group_id(&request.group_id) {
+            Ok(()) if is_taken => {
+                let error = ResponseError::InconsistentGroupProtocol;
+                classic::refuse_join(step, ticket, &request.member_id, error);
+            }
+            Ok(()) => self.update(step, &request.group_id, |group, step| {
+                group.classic.join(step, &config, ticket, client, request);
+                if let Some(consumer) = group.consumer.take_if(|_| !group.classic.is_blank()) {
+                    consumer.erase(step);
+                }
+            }),
+            Err(error) => classic::refuse_join(step, ticket, &request.member_id, error),
+        }
+    }
+
+    /// Answered through `step`, or a later one, under `ticket`.
+    pub fn sync(&mut self, step: &mut Step, ticket: Ticket, request: &SyncGroupRequest) {
+        match check_group_id(&request.group_id) {
+            Ok(()) => self.update(step, &request.group_id, |group, step| {
+                group.classic.sync(step, ticket, request);
+            }),
+            Err(error) => classic::refuse_sync(step, ticket, error),
+        }
+    }
+
+    pub fn heartbeat(
+        &mut self,
+        step: &mut Step,
+        group_id: &str,
+        member: MemberId,
+        generation: i32,
+    ) -> Result<(), ResponseError> {
+        check_group_id(group_id)?;
+        let group = self.groups.get_mut(group_id).ok_or(ResponseError::UnknownMemberId)?;
+        group.classic.heartbeat(step, member, generation)
+    }
+
+    /// Returns a result for each of `members`.
+    pub fn leave(&mut self, step: &mut Step, group_id: &str, members: &[MemberId]) -> Outcomes {
+        check_group_id(group_id)?;
+        Ok(self.update(step, group_id, |group, step| match &mut group.consumer {
+            Some(consumer) => consumer.leave(step, members),
+            None => group.classic.leave(step, members),
+        }))
+    }
+
+    pub fn contains(&self, group_id: &str) -> bool {
+        self.groups.contains_key(group_id)
+    }
+
+    /// `None` unless it is a classic group.
+    pub fn describe(&self, group_id: &str) -> Option<DescribedGroup> {
+        let group = self.groups.get(group_id).filter(|group| group.consumer.is_none())?;
+        Some(group.classic.describe())
+    }
+
+    /// `None` unless it is a group on the consumer protocol.
+    pub fn describe_consumers(
+        &self,
+        group_id: &str,
+        topics: &dyn Topics,
+    ) -> Option<consumer_group_describe_response::DescribedGroup> {
+        Some(self.consumer(group_id)?.describe(&self.config, topics))
+    }
+
+    pub fn list(&self) -> impl Iterator<Item = ListedGroup> {
+        self.groups.values().map(Group::listed)
+    }
+
+    /// Deletes a group that has no members, with its offsets.
+    pub fn delete(&mut self, step: &mut Step, group_id: &str) -> Result<(), ResponseError> {
+        if !self.groups.get(group_id).ok_or(ResponseError::GroupIdNotFound)?.is_empty() {
+            return Err(ResponseError::NonEmptyGroup);
+        }
+        self.update(step, group_id, Group::delete);
+        Ok(())
+    }
+
+    /// When to call [`Self::tick`] next, in steady time.
+    pub fn next_deadline_ms(&self) -> Option<u64> {
+        self.timers.first().map(|(at_ms, _)| *at_ms).into_iter().chain(self.sweep_at_ms).min()
+    }
+
+    /// Acts on every deadline that has passed.
+    pub fn tick(&mut self, step: &mut Step) {
+        let now_ms = step.now.steady_ms;
+        let due = self.timers.iter().take_while(|(at_ms, _)| *at_ms <= now_ms);
+        for id in due.map(|(_, id)| id.clone()).collect::<Vec<_>>() {
+            self.update(step, &id, Group::tick);
+        }
+        if self.sweep_at_ms.is_some_and(|at_ms| at_ms <= now_ms) {
+            // Any group that outlives the sweep schedules the next.
+            self.sweep_at_ms = None;
+            let cutoff_ms =
+                step.now.wall_ms - self.config.offsets_retention_minutes as i64 * 60_000;
+            self.update_all(step, |group, step| group.expire(step, cutoff_ms));
+        }
+    }
+}
+
+fn next_sweep_ms(config: &BrokerConfig, step: &Step) -> u64 {
+    step.now.steady_ms.saturating_add(config.offsets_retention_check_interval_ms)
+}
+
+fn check_group_id(group_id: &str) -> Result<(), ResponseError> {
+    let is_valid = (1..=LONGEST_TEXT_BYTES).contains(&group_id.len());
+    if is_valid { Ok(()) } else { Err(ResponseError::InvalidGroupId) }
+}
