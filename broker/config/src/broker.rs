@@ -6,10 +6,10 @@ use crate::address::{Listener, Voter};
 use crate::key::Effect::{AtRestart, Immediately, Never};
 use crate::key::{Kind, config_keys};
 use crate::layers::Layers;
-use crate::topic::{AS_PRODUCED, CLEANUP_POLICIES, LOCAL_ONLY, TIMESTAMP_TYPES};
+use crate::topic::{CLEANUP_POLICIES, COMPRESSION_TYPES, LOCAL_ONLY, TIMESTAMP_TYPES};
 use crate::topology::Roles;
 use crate::unserved::*;
-use crate::value::Valid::{AnyOf, Boolean, ClusterId, List, Ratio, Text};
+use crate::value::Valid::{AnyOf, Boolean, ClusterId, List, OneOf, Ratio, Text};
 use crate::value::{between, int, long, only, short};
 
 config_keys! {
@@ -37,8 +37,10 @@ config_keys! {
         pub inter_broker_listener_name: String,
         /// The controllers; never empty. On a controller every id is known, and its own is there.
         pub voters: Vec<Voter>,
-        /// The data directory.
-        pub log_dir: PathBuf,
+        /// The data directories: at least one.
+        pub log_dirs: Vec<PathBuf>,
+        /// The path in `zookeeper.connect`, `/` if it has none, when that key names the controllers.
+        pub cluster_name: Option<String>,
         /// The values as they were set.
         pub(crate) layers: Layers,
     }
@@ -83,6 +85,10 @@ config_keys! {
         connections_max_idle_ms: Option<u64> { "connections.max.idle.ms", "600000", long(-1), AtRestart }
         /// The most that one fetch returns, unless its first batch is larger.
         fetch_max_bytes: usize { "fetch.max.bytes", "57671680", int(1024), AtRestart }
+        /// How many fetch sessions are kept. Consumers beyond it send full requests.
+        max_incremental_fetch_session_cache_slots: usize { "max.incremental.fetch.session.cache.slots", "1000", int(0), AtRestart }
+        /// If set, a consumer with a `client.rack` reads from an in-sync replica in that rack.
+        replica_selector_class: Option<String> { "replica.selector.class", -, OneOf(&["org.apache.kafka.common.replica.RackAwareReplicaSelector"]), AtRestart }
 
         /// Whether asking for a missing topic creates it. The operator turns this off.
         auto_create_topics_enable: bool { "auto.create.topics.enable", "true", Boolean, AtRestart }
@@ -95,6 +101,15 @@ config_keys! {
         default_replication_factor: Option<i16> { "default.replication.factor", -, between(1, 32_767), AtRestart }
         /// How often retention looks for segments to delete.
         log_retention_check_interval_ms: u64 { "log.retention.check.interval.ms", "300000", long(1), AtRestart }
+        /// Whether topics are compacted. Internal topics always are.
+        log_cleaner_enable: bool { "log.cleaner.enable", "true", Boolean, AtRestart }
+        /// How many logs are compacted at once. With 0, only internal topics are.
+        log_cleaner_threads: usize { "log.cleaner.threads", "1", int(0), Immediately }
+        /// The pause when there is nothing to compact.
+        log_cleaner_backoff_ms: u64 { "log.cleaner.backoff.ms", "15000", long(0), Immediately }
+        /// The most memory that compaction takes for keys, at about 86 bytes each. It never takes
+        /// more than half as much as `klamm.memory.bytes`.
+        log_cleaner_dedupe_buffer_size: u64 { "log.cleaner.dedupe.buffer.size", "134217728", long(1), Immediately }
         /// How long a partition remembers an idle producer's sequence numbers.
         producer_id_expiration_ms: u64 { "producer.id.expiration.ms", "86400000", int(1), Immediately }
 
@@ -105,6 +120,12 @@ config_keys! {
         /// A replication connection that is silent for this long is made again. It is pinged every
         /// second, so the value is held between 2 and 4 seconds.
         replica_socket_timeout_ms: u64 { "replica.socket.timeout.ms", "30000", int(1), AtRestart }
+        /// The bytes a second that this broker sends, in all, to replicas that are out of sync, of
+        /// the partitions in `leader.replication.throttled.replicas`.
+        leader_replication_throttled_rate: u64 { "leader.replication.throttled.rate", "9223372036854775807", long(0), Immediately }
+        /// The bytes a second that this broker is sent, in all, for its replicas that are out of
+        /// sync and in `follower.replication.throttled.replicas`.
+        follower_replication_throttled_rate: u64 { "follower.replication.throttled.rate", "9223372036854775807", long(0), Immediately }
 
         /// A broker that the controller has not heard from for this long is fenced. The
         /// controllers' value is the one that counts.
@@ -134,11 +155,22 @@ config_keys! {
         group_max_session_timeout_ms: i32 { "group.max.session.timeout.ms", "1800000", int(0), AtRestart }
         /// The most members of one group.
         group_max_size: usize { "group.max.size", "2147483647", int(1), AtRestart }
+        /// How long a member on the consumer protocol may stay silent.
+        group_consumer_session_timeout_ms: i32 { "group.consumer.session.timeout.ms", "45000", int(1), AtRestart }
+        /// How often members on the consumer protocol are told to send a heartbeat.
+        group_consumer_heartbeat_interval_ms: i32 { "group.consumer.heartbeat.interval.ms", "5000", int(1), AtRestart }
+        /// The least time between two assignments of a group on the consumer protocol.
+        group_consumer_assignment_interval_ms: i32 { "group.consumer.assignment.interval.ms", "1000", int(0), AtRestart }
+        /// The most members of one group on the consumer protocol.
+        group_consumer_max_size: usize { "group.consumer.max.size", "2147483647", int(1), AtRestart }
+        /// The assignors that members on the consumer protocol may ask for. The first is the default.
+        group_consumer_assignors: String { "group.consumer.assignors", "uniform,range", AnyOf(&["uniform", "range", "org.apache.kafka.coordinator.group.assignor.UniformAssignor", "org.apache.kafka.coordinator.group.assignor.RangeAssignor"]), AtRestart }
         /// The longest text that may be committed with an offset.
         offset_metadata_max_bytes: usize { "offset.metadata.max.bytes", "4096", between(0, 32_767), AtRestart }
         /// The partitions of `__consumer_offsets`. Fixed once the topic exists.
         offsets_topic_num_partitions: i32 { "offsets.topic.num.partitions", "50", int(1), AtRestart }
-        /// The replicas of `__consumer_offsets`, or the cluster's size if that is smaller.
+        /// The replicas of `__consumer_offsets`, which starts with fewer in a smaller cluster and grows
+        /// as brokers join.
         offsets_topic_replication_factor: i16 { "offsets.topic.replication.factor", "3", short(1), AtRestart }
         /// The segment size that `__consumer_offsets` is created with.
         offsets_topic_segment_bytes: u64 { "offsets.topic.segment.bytes", "104857600", int(1_048_576), AtRestart }
@@ -150,6 +182,31 @@ config_keys! {
         offsets_load_buffer_size: usize { "offsets.load.buffer.size", "5242880", int(1), AtRestart }
         /// How long an offset commit waits to be replicated.
         offsets_commit_timeout_ms: u64 { "offsets.commit.timeout.ms", "5000", int(1), AtRestart }
+
+        /// The longest `transaction.timeout.ms` that a producer may ask for.
+        transaction_max_timeout_ms: i32 { "transaction.max.timeout.ms", "900000", int(1), AtRestart }
+        /// A transaction is aborted at most this long after it times out.
+        transaction_abort_timed_out_transaction_cleanup_interval_ms: u64 { "transaction.abort.timed.out.transaction.cleanup.interval.ms", "10000", int(1), AtRestart }
+        /// How long a transactional id is remembered after its last transaction.
+        transactional_id_expiration_ms: u64 { "transactional.id.expiration.ms", "604800000", int(1), AtRestart }
+        /// A transactional id is forgotten at most this long after it expires.
+        transaction_remove_expired_transaction_cleanup_interval_ms: u64 { "transaction.remove.expired.transaction.cleanup.interval.ms", "3600000", int(1), AtRestart }
+        /// Whether a leader asks the coordinator before it takes the first write of an older
+        /// client's transaction. If not, a late write can hold `read_committed` consumers up for good.
+        transaction_partition_verification_enable: bool { "transaction.partition.verification.enable", "true", Boolean, Immediately }
+        /// How long a request waits for the markers of its producer's last transaction, before the
+        /// client is told to try again.
+        add_partitions_to_txn_retry_backoff_max_ms: u64 { "add.partitions.to.txn.retry.backoff.max.ms", "100", int(0), AtRestart }
+        /// The partitions of `__transaction_state`. Fixed once the topic exists.
+        transaction_state_log_num_partitions: i32 { "transaction.state.log.num.partitions", "50", int(1), AtRestart }
+        /// The replicas of `__transaction_state`, or the cluster's size if that is smaller.
+        transaction_state_log_replication_factor: i16 { "transaction.state.log.replication.factor", "3", short(1), AtRestart }
+        /// The `min.insync.replicas` that `__transaction_state` is created with.
+        transaction_state_log_min_isr: usize { "transaction.state.log.min.isr", "2", int(1), AtRestart }
+        /// The segment size that `__transaction_state` is created with.
+        transaction_state_log_segment_bytes: u64 { "transaction.state.log.segment.bytes", "104857600", int(1_048_576), AtRestart }
+        /// How much of `__transaction_state` a new coordinator reads at a time.
+        transaction_state_log_load_buffer_size: usize { "transaction.state.log.load.buffer.size", "5242880", int(1), AtRestart }
     }
 
     untyped {
@@ -176,6 +233,7 @@ config_keys! {
         /// The controllers, each `host:port`: for a broker, or for a lone controller naming itself.
         { "controller.quorum.bootstrap.servers", -, List, AtRestart }
         /// The controllers, each `host:port`, in ZooKeeper's place. See `klamm-broker --controller`.
+        /// A path at the end names the cluster: a broker with another than the first's is refused.
         { "zookeeper.connect", -, List, AtRestart }
         /// The older name of `broker.session.timeout.ms`.
         { "zookeeper.session.timeout.ms", -, int(100), AtRestart }
@@ -189,7 +247,8 @@ config_keys! {
         { "advertised.host.name", -, Text, AtRestart }
         /// The port to advertise, when `advertised.listeners` is unset.
         { "advertised.port", -, between(1, 65_535), AtRestart }
-        /// The data directory. Klamm takes only one for now.
+        /// The data directories, each with a journal of its own. A new log goes to the one with
+        /// the fewest.
         { "log.dirs", -, List, AtRestart, else "log.dir" }
         /// The data directory, when `log.dirs` is unset.
         { "log.dir", "./klamm-data", List, AtRestart }
@@ -233,7 +292,7 @@ config_keys! {
         { "log.message.timestamp.after.max.ms", "3600000", long(0), Immediately }
 
         /// The default of the topic setting of this name.
-        { "compression.type", "producer", AS_PRODUCED, Immediately }
+        { "compression.type", "producer", COMPRESSION_TYPES, Immediately }
         /// Whether topics may use remote storage.
         { "remote.log.storage.system.enable", "false", LOCAL_ONLY, AtRestart }
         /// The protocol between brokers.
@@ -253,20 +312,14 @@ config_keys! {
         { "log.flush.interval.ms", -, long(0), ALWAYS_SYNCED, else "log.flush.scheduler.interval.ms" }
         /// How often logs are checked for a sync.
         { "log.flush.scheduler.interval.ms", "9223372036854775807", long(0), ALWAYS_SYNCED }
-        /// Whether topics are compacted.
-        { "log.cleaner.enable", "true", Boolean, NO_COMPACTION }
-        /// The threads that compact.
-        { "log.cleaner.threads", "1", int(0), NO_COMPACTION }
-        /// The pause when there is nothing to compact.
-        { "log.cleaner.backoff.ms", "15000", long(0), NO_COMPACTION }
         /// The default of a topic's `delete.retention.ms`.
-        { "log.cleaner.delete.retention.ms", "86400000", long(0), NO_COMPACTION }
+        { "log.cleaner.delete.retention.ms", "86400000", long(0), Immediately }
         /// The default of a topic's `min.compaction.lag.ms`.
-        { "log.cleaner.min.compaction.lag.ms", "0", long(0), NO_COMPACTION }
+        { "log.cleaner.min.compaction.lag.ms", "0", long(0), Immediately }
         /// The default of a topic's `max.compaction.lag.ms`.
-        { "log.cleaner.max.compaction.lag.ms", "9223372036854775807", long(1), NO_COMPACTION }
+        { "log.cleaner.max.compaction.lag.ms", "9223372036854775807", long(1), Immediately }
         /// The default of a topic's `min.cleanable.dirty.ratio`.
-        { "log.cleaner.min.cleanable.ratio", "0.5", Ratio, NO_COMPACTION }
+        { "log.cleaner.min.cleanable.ratio", "0.5", Ratio, Immediately }
         /// The default of a topic's `segment.jitter.ms`.
         { "log.roll.jitter.ms", -, long(0), NO_JITTER, else "log.roll.jitter.hours" * 3_600_000 }
         /// Stands in for `log.roll.jitter.ms`.
@@ -276,11 +329,11 @@ config_keys! {
         /// The default of a topic's `preallocate`.
         { "log.preallocate", "false", Boolean, NO_PREALLOCATION }
         /// The default of the topic setting of this name.
-        { "compression.gzip.level", "-1", between(-1, 9), NO_RECOMPRESSION }
+        { "compression.gzip.level", "-1", between(-1, 9), Immediately }
         /// The default of the topic setting of this name.
-        { "compression.lz4.level", "9", between(1, 17), NO_RECOMPRESSION }
+        { "compression.lz4.level", "9", between(1, 17), ONE_LZ4_LEVEL }
         /// The default of the topic setting of this name.
-        { "compression.zstd.level", "3", between(-131_072, 22), NO_RECOMPRESSION }
+        { "compression.zstd.level", "3", between(-131_072, 22), Immediately }
         /// The default of a topic's `local.retention.ms`.
         { "log.local.retention.ms", "-2", long(-2), NO_REMOTE_STORAGE }
         /// The default of a topic's `local.retention.bytes`.
@@ -291,6 +344,8 @@ config_keys! {
         { "log.remote.copy.lag.bytes", "-1", long(-1), NO_REMOTE_STORAGE }
         /// The threads that check logs after a crash.
         { "num.recovery.threads.per.data.dir", "2", int(1), Never("recovery replays one journal, and does not scan the logs") }
+        /// The rate at which a replica moves between a broker's data directories.
+        { "replica.alter.log.dirs.io.max.bytes.per.second", "9223372036854775807", long(0), NO_DIRECTORY_MOVES }
         /// How many records a follower may lag by.
         { "replica.lag.max.messages", -, long(0), Never("lag is measured in time, as in Kafka since 0.9") }
         /// How long a follower's fetch waits for data.
@@ -301,8 +356,6 @@ config_keys! {
         { "replica.socket.receive.buffer.bytes", "-1", int(-1), Never("the kernel tunes it") }
         /// How often high watermarks are saved.
         { "replica.high.watermark.checkpoint.interval.ms", "5000", long(0), JOURNALLED }
-        /// The class that picks the replica a consumer reads from.
-        { "replica.selector.class", -, Text, Never("consumers always read from the leader") }
         /// How often finished fetches are purged.
         { "fetch.purgatory.purge.interval.requests", "1000", int(0), NO_PURGATORY }
         /// How often finished produces are purged.

@@ -72,7 +72,7 @@ macro_rules! parsed_fields {
     )*};
 }
 
-parsed_fields!(bool, i16, i32, i64, u64, usize, String, PathBuf);
+parsed_fields!(bool, f64, i16, i32, i64, u64, usize, String, PathBuf);
 
 /// Kafka's -1, for "no limit" or "let the system choose", reads as `None` too.
 impl<T: Field> Field for Option<T> {

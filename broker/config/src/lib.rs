@@ -34,7 +34,7 @@ pub use layers::Source;
 pub use load::{Error, Notice};
 pub use properties::write_properties;
 pub use reference::reference_page;
-pub use topic::{CleanupPolicy, TimestampType, TopicConfig, min_insync};
+pub use topic::{CleanupPolicy, CompressionType, TimestampType, TopicConfig, min_insync};
 pub use topology::Roles;
 
 /// Values by key name.

@@ -169,6 +169,15 @@ impl Input {
             );
             return Err(self.refuse("group.min.session.timeout.ms", problem));
         }
+        let interval = config.group_consumer_heartbeat_interval_ms;
+        let timeout = config.group_consumer_session_timeout_ms;
+        if interval >= timeout {
+            let problem = format!(
+                "group.consumer.heartbeat.interval.ms is {interval}, not below \
+                 group.consumer.session.timeout.ms at {timeout}; lower the first or raise the second"
+            );
+            return Err(self.refuse("group.consumer.heartbeat.interval.ms", problem));
+        }
         Ok(())
     }
 

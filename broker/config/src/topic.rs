@@ -3,29 +3,44 @@
 use crate::key::Effect::{Immediately, Never};
 use crate::key::{Field, Kind, config_keys};
 use crate::unserved::*;
-use crate::value::Valid::{self, AnyOf, Boolean, List, OneOf, Ratio};
+use crate::value::Valid::{self, AnyOf, Boolean, OneOf, Ratio};
 use crate::value::{between, int, items, long, only};
 
 pub(crate) const CLEANUP_POLICIES: Valid = AnyOf(&["compact", "delete"]);
 pub(crate) const TIMESTAMP_TYPES: Valid = OneOf(&["CreateTime", "LogAppendTime"]);
-pub(crate) const AS_PRODUCED: Valid = only(Kind::String, "producer", "recompression yet");
+pub(crate) const COMPRESSION_TYPES: Valid =
+    OneOf(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]);
 pub(crate) const LOCAL_ONLY: Valid = only(Kind::Boolean, "false", "remote storage");
 
 config_keys! {
     /// One topic's settings. [`crate::BrokerConfig::topic`] makes it.
-    #[derive(Clone, Debug, PartialEq, Eq)]
+    #[derive(Clone, Debug, PartialEq)]
     pub struct TopicConfig;
 
     derived {}
 
     typed {
-        /// With `delete`, old segments go as the retention settings say. `compact` is accepted,
-        /// but Klamm does not compact yet: without `delete`, the topic keeps every record.
+        /// With `delete`, old segments go as the retention settings say. With `compact`, a record
+        /// goes once a later one has its key.
         cleanup_policy: CleanupPolicy { "cleanup.policy", "delete", CLEANUP_POLICIES, Immediately, else "log.cleanup.policy" }
         /// A segment is deleted once its newest record is this old. -1 keeps it.
         retention_ms: Option<u64> { "retention.ms", "604800000", long(-1), Immediately, else "log.retention.ms" }
         /// A partition's oldest segments are deleted while the rest hold this much. -1 is no limit.
         retention_bytes: Option<u64> { "retention.bytes", "-1", long(-1), Immediately, else "log.retention.bytes" }
+        /// How long a tombstone or a spent transaction marker stays once compaction has seen it.
+        delete_retention_ms: i64 { "delete.retention.ms", "86400000", long(0), Immediately, else "log.cleaner.delete.retention.ms" }
+        /// How long a record is safe from compaction.
+        min_compaction_lag_ms: i64 { "min.compaction.lag.ms", "0", long(0), Immediately, else "log.cleaner.min.compaction.lag.ms" }
+        /// How long a record may wait for compaction, even in a topic that has fallen idle.
+        max_compaction_lag_ms: i64 { "max.compaction.lag.ms", "9223372036854775807", long(1), Immediately, else "log.cleaner.max.compaction.lag.ms" }
+        /// The share of a log that must be new for it to be compacted.
+        min_cleanable_dirty_ratio: f64 { "min.cleanable.dirty.ratio", "0.5", Ratio, Immediately, else "log.cleaner.min.cleanable.ratio" }
+        /// The codec of stored batches. `producer` keeps the one they came with.
+        compression_type: CompressionType { "compression.type", "producer", COMPRESSION_TYPES, Immediately, else "compression.type" }
+        /// The level for recompressing with gzip. -1 is its default, 6.
+        compression_gzip_level: Option<i32> { "compression.gzip.level", "-1", between(-1, 9), Immediately, else "compression.gzip.level" }
+        /// The level for recompressing with zstd.
+        compression_zstd_level: i32 { "compression.zstd.level", "3", between(-131_072, 22), Immediately, else "compression.zstd.level" }
         /// The size at which a new segment begins. Retention deletes whole segments.
         segment_bytes: u64 { "segment.bytes", "1073741824", int(1_048_576), Immediately, else "log.segment.bytes" }
         /// The age at which a new segment begins, even if the last is not full.
@@ -53,38 +68,24 @@ config_keys! {
     }
 
     untyped {
-        /// The codec of stored batches. `producer` keeps the one they came with.
-        { "compression.type", "producer", AS_PRODUCED, Immediately, else "compression.type" }
         /// Whether old segments move to remote storage.
         { "remote.storage.enable", "false", LOCAL_ONLY, Immediately }
-        /// The level for recompressing with gzip.
-        { "compression.gzip.level", "-1", between(-1, 9), NO_RECOMPRESSION, else "compression.gzip.level" }
         /// The level for recompressing with lz4.
-        { "compression.lz4.level", "9", between(1, 17), NO_RECOMPRESSION, else "compression.lz4.level" }
-        /// The level for recompressing with zstd.
-        { "compression.zstd.level", "3", between(-131_072, 22), NO_RECOMPRESSION, else "compression.zstd.level" }
+        { "compression.lz4.level", "9", between(1, 17), ONE_LZ4_LEVEL, else "compression.lz4.level" }
         /// The most records between two syncs.
         { "flush.messages", "9223372036854775807", long(1), ALWAYS_SYNCED, else "log.flush.interval.messages" }
         /// The longest time between two syncs.
         { "flush.ms", "9223372036854775807", long(0), ALWAYS_SYNCED, else "log.flush.interval.ms" }
-        /// How long compaction keeps a tombstone.
-        { "delete.retention.ms", "86400000", long(0), NO_COMPACTION, else "log.cleaner.delete.retention.ms" }
-        /// How long a record is safe from compaction.
-        { "min.compaction.lag.ms", "0", long(0), NO_COMPACTION, else "log.cleaner.min.compaction.lag.ms" }
-        /// How long a record may wait for compaction.
-        { "max.compaction.lag.ms", "9223372036854775807", long(1), NO_COMPACTION, else "log.cleaner.max.compaction.lag.ms" }
-        /// The share of a log that must be new for it to be compacted.
-        { "min.cleanable.dirty.ratio", "0.5", Ratio, NO_COMPACTION, else "log.cleaner.min.cleanable.ratio" }
         /// The most that is randomly taken off `segment.ms`.
         { "segment.jitter.ms", "0", long(0), NO_JITTER, else "log.roll.jitter.ms" }
         /// How long a deleted segment's files remain.
         { "file.delete.delay.ms", "60000", long(0), NO_DELETE_DELAY, else "log.segment.delete.delay.ms" }
         /// Whether a new segment takes its full size at once.
         { "preallocate", "false", Boolean, NO_PREALLOCATION, else "log.preallocate" }
-        /// The replicas whose sending is throttled.
-        { "leader.replication.throttled.replicas", "", List, NO_THROTTLING }
-        /// The replicas whose receiving is throttled.
-        { "follower.replication.throttled.replicas", "", List, NO_THROTTLING }
+        /// The leaders whose sending counts against `leader.replication.throttled.rate`.
+        { "leader.replication.throttled.replicas", "", Valid::Replicas, Immediately }
+        /// The followers whose receiving counts against `follower.replication.throttled.rate`.
+        { "follower.replication.throttled.replicas", "", Valid::Replicas, Immediately }
         /// How long a segment stays on the broker once it is in remote storage.
         { "local.retention.ms", "-2", long(-2), NO_REMOTE_STORAGE, else "log.local.retention.ms" }
         /// How much stays on the broker of what is in remote storage.
@@ -121,7 +122,7 @@ pub fn min_insync(configured: Option<usize>, replicas: usize) -> usize {
 pub struct CleanupPolicy {
     /// Whether `retention.ms` and `retention.bytes` apply.
     pub delete: bool,
-    /// Whether records must have keys.
+    /// Whether the topic is compacted, so that records must have keys.
     pub compact: bool,
 }
 
@@ -129,6 +130,31 @@ impl Field for CleanupPolicy {
     fn read(value: Option<&str>) -> Self {
         let has = |policy| items(value.unwrap_or_default()).any(|item| item == policy);
         Self { delete: has("delete"), compact: has("compact") }
+    }
+}
+
+/// The codec that a topic stores batches in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CompressionType {
+    /// Whichever each came with.
+    Producer,
+    Uncompressed,
+    Gzip,
+    Snappy,
+    Lz4,
+    Zstd,
+}
+
+impl Field for CompressionType {
+    fn read(value: Option<&str>) -> Self {
+        match value {
+            Some("uncompressed") => Self::Uncompressed,
+            Some("gzip") => Self::Gzip,
+            Some("snappy") => Self::Snappy,
+            Some("lz4") => Self::Lz4,
+            Some("zstd") => Self::Zstd,
+            _ => Self::Producer,
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Who a node is and who its controllers are, from the keys of Kafka 0.8 to 4.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 use crate::BrokerConfig;
 use crate::address::{Listener, Voter, host_and_port, is_loopback, is_wildcard};
@@ -39,7 +40,8 @@ impl BrokerConfig {
             controller_listener_names: other.controller_listener_names.clone(),
             inter_broker_listener_name: other.inter_broker_listener_name.clone(),
             voters: other.voters.clone(),
-            log_dir: other.log_dir.clone(),
+            cluster_name: other.cluster_name.clone(),
+            log_dirs: other.log_dirs.clone(),
             ..self
         }
     }
@@ -74,13 +76,7 @@ impl BrokerConfig {
                 Voter::parse_address(item).or_else(|| Voter::parse_address(&format!("{item}:2181")))
             };
             let voters = parse_list(input, ZOOKEEPER, list, "host:port", parse)?;
-            if !chroot.is_empty() {
-                let text = format!(
-                    "the path /{chroot} in {ZOOKEEPER} has no effect: controllers serve one \
-                     cluster, so give each cluster its own"
-                );
-                input.note(ZOOKEEPER, true, text);
-            }
+            self.cluster_name = Some(format!("/{}", chroot.trim_end_matches('/')));
             (ZOOKEEPER, voters)
         } else {
             return Ok(VOTERS);
@@ -180,15 +176,23 @@ impl BrokerConfig {
 
     fn resolve_directory(&mut self, input: &Input) -> Result<(), Error> {
         let key = if input.get("log.dirs").is_some() { "log.dirs" } else { "log.dir" };
-        let directory = input.get(key).unwrap_or("./klamm-data");
-        if directory.contains(',') {
-            let problem = format!(
-                "{key} lists several directories, but Klamm takes only one for now; \
-                 keep one, or join the disks into one volume"
-            );
-            return Err(input.refuse(key, problem));
+        for directory in items(input.get(key).unwrap_or("./klamm-data")) {
+            let mut earlier = self.log_dirs.iter();
+            let is_nested = |other: &&PathBuf| {
+                other.starts_with(directory) || Path::new(directory).starts_with(other)
+            };
+            if let Some(other) = earlier.find(is_nested) {
+                let problem = format!(
+                    "{key} lists {directory} and {}, which overlap; remove one",
+                    other.display()
+                );
+                return Err(input.refuse(key, problem));
+            }
+            self.log_dirs.push(directory.into());
         }
-        self.log_dir = directory.into();
+        if self.log_dirs.is_empty() {
+            return Err(input.refuse(key, format!("{key} names no directory; give it one")));
+        }
         Ok(())
     }
 

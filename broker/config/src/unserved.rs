@@ -4,12 +4,9 @@ use crate::key::Effect::{self, Never};
 
 pub(crate) const ALWAYS_SYNCED: Effect =
     Never("every write is synced before it is acknowledged, so any flush interval is met");
-pub(crate) const NO_COMPACTION: Effect =
-    Never("Klamm does not compact yet, so a topic that is only compacted keeps every record");
-pub(crate) const NO_RECOMPRESSION: Effect = Never("batches are stored as producers compress them");
+pub(crate) const ONE_LZ4_LEVEL: Effect = Never("Klamm writes lz4 in its fast mode only");
 pub(crate) const NO_REMOTE_STORAGE: Effect = Never("Klamm has no remote storage");
-pub(crate) const NO_TRANSACTIONS: Effect = Never("Klamm has no transactions yet");
-pub(crate) const NO_THROTTLING: Effect = Never("Klamm does not throttle replication yet");
+pub(crate) const NO_DIRECTORY_MOVES: Effect = Never("a replica stays in its data directory");
 pub(crate) const NO_PURGATORY: Effect = Never("a waiting request leaves nothing behind to purge");
 pub(crate) const NO_JITTER: Effect =
     Never("rolling a segment syncs nothing, so rolls need no spreading out");
@@ -22,7 +19,7 @@ pub(crate) const JOURNALLED: Effect =
     Never("positions are recorded in the journal, along with the data");
 const OWN_QUORUM: Effect = Never("the quorum's timing and storage are fixed");
 const PLAINTEXT_ONLY: Effect = Never("every listener is PLAINTEXT");
-const CLASSIC_ONLY: Effect = Never("Klamm serves only classic consumer groups");
+const CONSUMERS_ONLY: Effect = Never("Klamm has no share groups and no streams groups");
 const NO_QUOTAS: Effect = Never("Klamm has no quotas yet");
 const NO_JVM_METRICS: Effect = Never("metrics are served for Prometheus, at klamm.http.address");
 
@@ -38,10 +35,25 @@ pub(crate) const FAMILIES: &[(&[&str], Effect)] = &[
         PLAINTEXT_ONLY,
     ),
     (&["super.users", "allow.everyone.if.no.acl.found"], Never("Klamm has no authorizer yet")),
-    (&["transaction.", "transactional.id.", "add.partitions.to.txn."], NO_TRANSACTIONS),
-    (&["group.consumer.", "group.share.", "group.streams.", "group.coordinator."], CLASSIC_ONLY),
-    (&["share.", "errors.deadletterqueue."], CLASSIC_ONLY),
-    (&["log.cleaner.io.", "log.cleaner.dedupe."], NO_COMPACTION),
+    (&["transaction.two.phase.commit."], Never("Klamm has no two-phase commit")),
+    (
+        &["add.partitions.to.txn.retry.backoff.ms"],
+        Never("a waiting request goes on as soon as the markers are written"),
+    ),
+    (&["group.share.", "group.streams.", "share.", "errors.deadletterqueue."], CONSUMERS_ONLY),
+    (
+        &["group.consumer.min.", "group.consumer.max."],
+        Never("groups have no settings of their own"),
+    ),
+    (&["group.consumer.migration."], Never("a group changes its protocol only while it is empty")),
+    (&["group.consumer.regex."], Never("patterns are matched again whenever topics change")),
+    (
+        &["group.coordinator.", "group.consumer.assignor.offload."],
+        Never(
+            "the coordinator always serves both protocols, and has no threads or buffers to tune",
+        ),
+    ),
+    (&["log.cleaner.io."], Never("compaction works in steps of 1 MiB, and is not throttled")),
     (&["remote.", "rsm.config.", "rlmm.config.", "follower.fetch.last.tiered."], NO_REMOTE_STORAGE),
     (&["metadata.log.", "metadata.max.", "controller.socket.timeout.ms"], OWN_QUORUM),
     (
@@ -56,7 +68,8 @@ pub(crate) const FAMILIES: &[(&[&str], Effect)] = &[
         OWN_QUORUM,
     ),
     (&["quota.", "controller.quota.", "client.quota.", "max.connection.creation.rate"], NO_QUOTAS),
-    (&["replication.quota.", "alter.log.dirs.replication.quota."], NO_THROTTLING),
+    (&["replication.quota."], Never("a throttle paces each send, and has no windows")),
+    (&["alter.log.dirs.replication.quota."], NO_DIRECTORY_MOVES),
     (&["metric.", "metrics.", "kafka.metrics.", "telemetry."], NO_JVM_METRICS),
     (&["replica.fetch.min.bytes", "replica.fetch.backoff.ms", "replica.fetch.response."], STREAMED),
     (&["log.flush.offset.checkpoint.", "log.flush.start.offset.checkpoint."], JOURNALLED),

@@ -17,6 +17,8 @@ pub(crate) enum Valid {
     Text,
     /// Any items, separated by commas.
     List,
+    /// `*`, or items of the form `partition:broker`.
+    Replicas,
     OneOf(&'static [&'static str]),
     AnyOf(&'static [&'static str]),
     /// Anything else asks for a feature that Klamm lacks.
@@ -56,7 +58,7 @@ impl Valid {
             Self::Whole { kind, .. } | Self::Only { kind, .. } => kind,
             Self::Ratio => Kind::Double,
             Self::Text | Self::OneOf(_) | Self::ClusterId => Kind::String,
-            Self::List | Self::AnyOf(_) => Kind::List,
+            Self::List | Self::Replicas | Self::AnyOf(_) => Kind::List,
         }
     }
 
@@ -69,6 +71,7 @@ impl Valid {
             Self::Ratio => "a number from 0 to 1".into(),
             Self::Text => "text".into(),
             Self::List => "a list with commas".into(),
+            Self::Replicas => "* or a list of partition:broker pairs".into(),
             Self::OneOf(choices) => format!("one of {}", choices.join(", ")),
             Self::AnyOf(choices) => format!("any of {}", choices.join(", ")),
             Self::Only { value: "", .. } => "nothing".into(),
@@ -106,6 +109,8 @@ impl Valid {
             }
             Self::Text => Some(text.to_owned()),
             Self::List => Some(items(text).collect::<Vec<_>>().join(",")),
+            Self::Replicas => (text == "*" || items(text).all(is_replica))
+                .then(|| items(text).collect::<Vec<_>>().join(",")),
             Self::OneOf(choices) => choose(choices, text).map(str::to_owned),
             Self::AnyOf(choices) => choose_several(choices, text),
             Self::Only { value, .. } if text.eq_ignore_ascii_case(value) => Some(value.to_owned()),
@@ -129,6 +134,11 @@ impl Valid {
 /// The items of a list with commas, without the spaces around them.
 pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn is_replica(item: &str) -> bool {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
+    item.split_once(':').is_some_and(|(index, broker)| is_number(index) && is_number(broker))
 }
 
 fn unquote(text: &str) -> &str {

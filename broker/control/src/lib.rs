@@ -12,7 +12,7 @@ mod wire;
 pub use controller::Controller;
 use klamm_metadata::FormatError;
 use klamm_protocol::NodeId;
-pub use klamm_quorum::StartError;
+pub use klamm_quorum::{Progress, Reader, StartError};
 pub use session::{Registration, Session};
 
 /// Why this process must exit.
@@ -35,6 +35,9 @@ pub enum Fatal {
          if both should run, give each its own id and data directory"
     )]
     Replaced(NodeId),
+
+    #[error("broker {0} has been unregistered; leave it stopped, or start it to register again")]
+    Removed(NodeId),
 
     #[error("no controller accepts this broker: {0}")]
     Refused(String),

@@ -65,11 +65,9 @@ pub fn endpoints(config: &BrokerConfig) -> Vec<Endpoint> {
 }
 
 pub fn topic_defaults(config: &BrokerConfig) -> TopicDefaults {
-    // Where one voter is also a broker, the others are taken to be.
-    let combined = if config.roles.controller { config.voters.len() } else { 0 };
     TopicDefaults {
         partitions: config.num_partitions,
         replication_factor: config.default_replication_factor,
-        announced_brokers: config.klamm_expected_brokers.unwrap_or(combined),
+        announced_brokers: config.klamm_expected_brokers.unwrap_or(0),
     }
 }

@@ -7,10 +7,11 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use klamm_metadata::{
-    ConfigChange, CreatedTopic, IsrChange, NewPartitions, NewTopic, NodeIdInUse, Process,
-    TopicDefaults,
+    ConfigChange, CreatedTopic, Election, FeatureUpdate, IsrChange, NewPartitions, NewTopic,
+    NodeIdInUse, Process, Reassignment, TopicDefaults,
 };
-use klamm_protocol::{Failure, PartitionId, TopicId};
+use klamm_protocol::{Failure, NodeId, PartitionId, TopicId};
+use klamm_quorum::Progress;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -84,6 +85,14 @@ pub enum Request {
         changes: Vec<ConfigChange>,
         validate_only: bool,
     },
+    Reassign(Vec<Reassignment>),
+    Elect(Election, Vec<PartitionId>),
+    Unregister(NodeId),
+    UpdateFeatures {
+        updates: Vec<FeatureUpdate>,
+        validate_only: bool,
+    },
+    DescribeQuorum,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -93,4 +102,7 @@ pub enum Reply {
     ProducerIds(Range<i64>),
     Created(Vec<Result<CreatedTopic, Failure>>),
     Each(Vec<Result<(), Failure>>),
+    /// A registration that can never succeed, and why.
+    Refused(String),
+    Quorum(Progress),
 }

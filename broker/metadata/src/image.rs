@@ -18,7 +18,9 @@ static NO_CONFIGS: Configs = Configs::new();
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     cluster_id: Uuid,
+    cluster_name: Option<String>,
     feature_level: u8,
+    features: OrdMap<String, i16>,
     offset: u64,
     brokers: OrdMap<NodeId, Arc<Broker>>,
     broker_configs: OrdMap<Option<NodeId>, Arc<Configs>>,
@@ -41,6 +43,15 @@ impl Image {
 
     pub fn feature_level(&self) -> u8 {
         self.feature_level
+    }
+
+    /// The level of one of `FEATURES`.
+    pub fn feature(&self, name: &str) -> i16 {
+        self.features.get(name).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn cluster_name(&self) -> Option<&str> {
+        self.cluster_name.as_deref()
     }
 
     /// The index of the last entry replayed. It grows, with gaps.
@@ -186,30 +197,7 @@ impl Image {
                     Arc::make_mut(topic).configs = configs;
                 }
             }
-            Record::Partition {
-                topic,
-                index,
-                replicas,
-                isr,
-                elr,
-                restarted,
-                leader,
-                leader_epoch,
-                partition_epoch,
-                min_isr,
-                last_unclean_epoch,
-            } => {
-                let state = Partition {
-                    replicas,
-                    isr,
-                    elr,
-                    restarted,
-                    leader,
-                    leader_epoch,
-                    partition_epoch,
-                    min_isr: min_isr as usize,
-                    last_unclean_epoch,
-                };
+            Record::Partition { topic, index, state } => {
                 self.set_partition(PartitionId { topic, index }, state);
             }
             Record::TopicDeleted { id, after } => {
@@ -221,6 +209,13 @@ impl Image {
                 self.tombstones = kept.map(|(id, after)| (*id, *after)).collect();
             }
             Record::ProducerIds { next } => self.next_producer_id = next,
+            Record::BrokerUnregistered { id } => {
+                self.brokers.remove(&id);
+            }
+            Record::Feature { name, level } => {
+                self.features.insert(name, level);
+            }
+            Record::ClusterNamed { name } => self.cluster_name = Some(name),
         }
     }
 
@@ -231,6 +226,7 @@ impl Image {
             Some(known) => {
                 count(&mut self.loads, &known.replicas, -1);
                 *known = state;
+                self.loads.retain(|_, load| load.replicas > 0);
             }
             None => {
                 topic.partitions.push(state);
@@ -256,6 +252,10 @@ impl Image {
             Record::Cluster { id: self.cluster_id, feature_level: self.feature_level },
             Record::ProducerIds { next: self.next_producer_id },
         ];
+        records.extend(self.cluster_name.clone().map(|name| Record::ClusterNamed { name }));
+        for (name, &level) in &self.features {
+            records.push(Record::Feature { name: name.clone(), level });
+        }
         for broker in self.brokers().cloned() {
             let Broker { id, epoch, incarnation, disk_id, rack, endpoints, settings, .. } = broker;
             let Broker { fenced, stopping, changed_after: after, .. } = broker;

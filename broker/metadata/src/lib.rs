@@ -5,19 +5,23 @@
 //! then `record.rs`, then `decide/election.rs`.
 
 mod decide;
+mod features;
 mod image;
 mod record;
 mod request;
 mod state;
+mod throttle;
 
 pub use decide::{
     Draft, MAX_PARTITIONS, MAX_PARTITIONS_PER_REQUEST, Policy, check_topic_name, is_internal_topic,
-    unknown_topic,
+    unknown_partition, unknown_topic,
 };
+pub use features::{FEATURES, GROUP_VERSION, TRANSACTION_VERSION};
 pub use image::Image;
 pub use record::{FEATURE_LEVEL, FormatError, Record, decode_records, encode_records};
 pub use request::{
-    ConfigChange, ConfigEdit, ConfigResource, CreatedTopic, IsrChange, NewPartitions, NewTopic,
-    NodeIdInUse, Process, TopicDefaults,
+    ConfigChange, ConfigEdit, ConfigResource, CreatedTopic, Election, FeatureUpdate, IsrChange,
+    NewPartitions, NewTopic, NodeIdInUse, Process, Reassignment, TopicDefaults,
 };
 pub use state::{Broker, Configs, Endpoint, LogEnd, Partition, Topic};
+pub use throttle::{Rates, throttle_settings};

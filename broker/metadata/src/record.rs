@@ -7,7 +7,7 @@ use klamm_protocol::{NodeId, PartitionId, TopicId};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Configs, Endpoint, LogEnd, Partition};
+use crate::{Configs, Endpoint, Partition};
 
 /// The highest feature level that this build understands. It is also the first byte of every
 /// encoded list, so that an older build refuses records by name instead of misreading them.
@@ -53,15 +53,7 @@ pub enum Record {
     Partition {
         topic: TopicId,
         index: i32,
-        replicas: Vec<NodeId>,
-        isr: Vec<NodeId>,
-        elr: Vec<NodeId>,
-        restarted: Vec<(NodeId, LogEnd)>,
-        leader: Option<NodeId>,
-        leader_epoch: i32,
-        partition_epoch: i32,
-        min_isr: u32,
-        last_unclean_epoch: Option<i32>,
+        state: Partition,
     },
     /// Removes a topic and leaves a tombstone, which is a broker's only leave to delete its logs.
     TopicDeleted {
@@ -75,23 +67,24 @@ pub enum Record {
     ProducerIds {
         next: i64,
     },
+    /// Forgets a broker. The replicas that it holds stay assigned to its id.
+    BrokerUnregistered {
+        id: NodeId,
+    },
+    /// The level of one of Kafka's features.
+    Feature {
+        name: String,
+        level: i16,
+    },
+    /// The path in `zookeeper.connect` that brokers must agree on.
+    ClusterNamed {
+        name: String,
+    },
 }
 
 impl Record {
     pub(crate) fn partition(id: PartitionId, state: Partition) -> Self {
-        Self::Partition {
-            topic: id.topic,
-            index: id.index,
-            replicas: state.replicas,
-            isr: state.isr,
-            elr: state.elr,
-            restarted: state.restarted,
-            leader: state.leader,
-            leader_epoch: state.leader_epoch,
-            partition_epoch: state.partition_epoch,
-            min_isr: state.min_isr as u32,
-            last_unclean_epoch: state.last_unclean_epoch,
-        }
+        Self::Partition { topic: id.topic, index: id.index, state }
     }
 }
 

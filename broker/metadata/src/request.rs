@@ -4,20 +4,24 @@ use klamm_protocol::{NodeId, PartitionId, TopicId};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Configs, Endpoint, LogEnd};
+use crate::{Configs, Endpoint, LogEnd, Partition};
 
 /// A broker process asking to be registered, and what it found on its disk.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Process {
     pub id: NodeId,
+    /// The path in its `zookeeper.connect`, if it finds the controllers that way.
+    pub cluster_name: Option<String>,
     pub incarnation: Uuid,
     pub disk_id: Uuid,
     pub rack: Option<String>,
     pub endpoints: Vec<Endpoint>,
-    /// See `Policy::to_settings`.
+    /// See `Policy::to_settings` and `throttle_settings`.
     pub settings: Configs,
     pub logs: Vec<(PartitionId, LogEnd)>,
     pub damaged: Vec<PartitionId>,
+    /// One of its data directories is gone, so a log that it does not list may have held records.
+    pub has_lost_directory: bool,
 }
 
 /// A running process with another disk holds the node id.
@@ -39,7 +43,7 @@ pub struct NewTopic {
     pub name: String,
     /// `None` is the wire's -1: the default, or whatever `assignments` implies.
     pub partitions: Option<i32>,
-    /// As `partitions`. For an internal topic it is lowered to the cluster's size.
+    /// As `partitions`. For an internal topic it is lowered until enough brokers have joined.
     pub replication_factor: Option<i16>,
     /// Replicas by partition index. Empty leaves placement to the controller.
     pub assignments: Vec<(i32, Vec<NodeId>)>,
@@ -97,4 +101,36 @@ pub struct ConfigChange {
     /// Whether keys that `edits` does not name are removed, as AlterConfigs does.
     pub replace_all: bool,
     pub edits: Vec<(String, ConfigEdit)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reassignment {
+    pub partition: PartitionId,
+    /// The replicas to end with, the preferred leader first. `None` cancels.
+    pub target: Option<Vec<NodeId>>,
+    pub may_change_replication_factor: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Election {
+    /// The first replica leads, if it is in sync.
+    Preferred,
+    /// A partition with no leader takes the most complete live replica, even if that loses records.
+    Unclean,
+}
+
+impl Election {
+    pub fn is_needed(self, partition: &Partition) -> bool {
+        match self {
+            Self::Preferred => partition.leader != partition.replicas.first().copied(),
+            Self::Unclean => partition.leader.is_none(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FeatureUpdate {
+    pub name: String,
+    pub level: i16,
+    pub is_downgrade: bool,
 }

@@ -28,7 +28,7 @@ pub struct Broker {
     pub disk_id: Uuid,
     pub rack: Option<String>,
     pub endpoints: Vec<Endpoint>,
-    /// The settings from the broker's own file that the controller's decisions depend on.
+    /// The settings from the broker's own file that other nodes' decisions depend on.
     pub settings: Configs,
     pub fenced: bool,
     /// In controlled shutdown. Only a new process clears this.
@@ -71,10 +71,20 @@ impl Topic {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Part of the stored format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Partition {
-    /// The first is the preferred leader.
+    /// The first is the preferred leader. During a reassignment: the targets, then `removing`.
     pub replicas: Vec<NodeId>,
+    /// The replicas that cancelling the reassignment would drop.
+    pub adding: Vec<NodeId>,
+    /// The replicas that completing it will drop. One that was added and then left out of a newer
+    /// target is in both lists.
+    pub removing: Vec<NodeId>,
+    /// The brokers that a reassignment has dropped. This is their leave to delete the log.
+    pub removed: Vec<NodeId>,
+    /// The replication factor that an internal topic has yet to grow to.
+    pub wanted_replicas: Option<usize>,
     /// Only live brokers. Empty exactly when there is no leader.
     pub isr: Vec<NodeId>,
     /// Eligible leader replicas: they left the ISR as it fell below `min_isr`. The high watermark
@@ -84,14 +94,39 @@ pub struct Partition {
     /// election may need it.
     pub restarted: Vec<(NodeId, LogEnd)>,
     pub leader: Option<NodeId>,
-    /// Grows whenever `leader` changes.
+    /// Grows whenever `leader` changes or a replica is dropped.
     pub leader_epoch: i32,
     /// Grows with every change.
     pub partition_epoch: i32,
-    /// Never above the number of replicas.
+    /// Never above the number of replicas. A reassignment changes it only by completing.
     pub min_isr: usize,
     /// The leader epoch that the latest unclean election began.
     pub last_unclean_epoch: Option<i32>,
+}
+
+impl Partition {
+    pub fn is_reassigning(&self) -> bool {
+        !self.adding.is_empty() || !self.removing.is_empty()
+    }
+
+    /// The replicas as they were before the reassignment in progress, if there is one.
+    pub fn original_replicas(&self) -> Vec<NodeId> {
+        without(&self.replicas, &self.adding)
+    }
+
+    /// The replicas as they will be after it.
+    pub fn target_replicas(&self) -> Vec<NodeId> {
+        without(&self.replicas, &self.removing)
+    }
+
+    /// Whether `node` ought to be in sync and is not. A replica that is being added is only new.
+    pub fn is_behind_on(&self, node: NodeId) -> bool {
+        self.replicas.contains(&node) && !self.isr.contains(&node) && !self.adding.contains(&node)
+    }
+}
+
+pub(crate) fn without(nodes: &[NodeId], unwanted: &[NodeId]) -> Vec<NodeId> {
+    nodes.iter().copied().filter(|node| !unwanted.contains(node)).collect()
 }
 
 /// How far a log reaches. The greater of two is the more complete. Part of the stored format.

@@ -7,12 +7,15 @@
 mod api;
 mod broker;
 mod connection;
+mod coordinating;
+mod fetching;
 mod groups;
 mod metrics;
 mod monitor;
 mod producer_ids;
 mod replicas;
 mod run;
+mod transactions;
 
 pub use monitor::Monitor;
 pub use run::{Error, run};

@@ -25,6 +25,8 @@ pub struct Metrics {
     pub refused_batches: IntCounter,
     pub fetched_bytes: IntCounter,
     pub isr_changes: IntCounter,
+    pub compactions: IntCounter,
+    pub failed_compactions: IntCounter,
 }
 
 impl Default for Metrics {
@@ -60,6 +62,11 @@ impl Default for Metrics {
             ),
             fetched_bytes: counter("klamm_fetched_bytes_total", "Record bytes sent to consumers."),
             isr_changes: counter("klamm_isr_changes_total", "ISR changes made as leader."),
+            compactions: counter("klamm_compactions_total", "Compaction passes completed."),
+            failed_compactions: counter(
+                "klamm_failed_compactions_total",
+                "Compaction passes that met damage, a disk error or a full disk.",
+            ),
             registry,
         }
     }
@@ -127,7 +134,7 @@ impl Readings {
 
         let stats = replicas.store().stats();
         for (name, value, help) in [
-            ("klamm_disk_free_bytes", stats.free_disk_bytes, "Free space in the data directory."),
+            ("klamm_disk_free_bytes", stats.free_disk_bytes, "Free space on the fullest disk."),
             ("klamm_journal_used_bytes", stats.journal_used_bytes, "What recovery would replay."),
             ("klamm_unwritten_bytes", stats.unwritten_bytes, "Batches not yet in their segments."),
             ("klamm_cached_bytes", stats.cached_bytes, "Written batches still held in memory."),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use klamm_config::{BrokerConfig, Listener};
 use klamm_control::{Controller, Fatal, Session, StartError};
 use klamm_host::Host;
-use klamm_storage::{DataDirectory, Store, StoreOptions};
+use klamm_storage::{DataDirectory, Directories, StoreOptions, Stores};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -42,7 +42,8 @@ pub async fn run(
     stop: CancellationToken,
 ) -> Result<(), Error> {
     let config = Arc::new(config);
-    let directory = DataDirectory::open(&host, &config.log_dir, config.node_id).await?;
+    let directories = Directories::open(&host, &config.log_dirs, config.node_id).await?;
+    let directory = directories.for_quorum().clone();
     let listeners = connection::listen(&host, &config).await?;
     let controller = start_controller(&host, &config, &directory).await?;
 
@@ -56,7 +57,7 @@ pub async fn run(
 
     let roles = async {
         if config.roles.broker {
-            return run_broker(&host, &config, &directory, &monitor, serving, &stop).await;
+            return run_broker(&host, &config, &directories, &monitor, serving, &stop).await;
         }
         stop.cancelled().await;
         Ok(())
@@ -100,13 +101,13 @@ async fn watch_controller(
 async fn run_broker(
     host: &Host,
     config: &Arc<BrokerConfig>,
-    directory: &DataDirectory,
+    directories: &Directories,
     monitor: &Monitor,
     serving: watch::Sender<Option<Arc<Broker>>>,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
-    let store = Store::open(host, directory, store_options(config)).await?;
-    let session = Session::start(host.clone(), config, replicas::registration(directory, &store));
+    let store = Stores::open(host, directories, store_options(config)).await?;
+    let session = Session::start(host.clone(), config, replicas::registration(directories, &store));
     let replicas = Replicas::new(host, config, &session, &store, &monitor.metrics);
     monitor.observe_replicas(&replicas);
 
@@ -121,7 +122,8 @@ async fn run_broker(
         };
         let epoch = epoch?;
         // Before any log is touched, so that this disk can never be taken for another cluster's.
-        directory.join(session.image().cluster_id()).await?;
+        directories.join(session.image().cluster_id()).await?;
+        directories.forget_lost().await?;
 
         let mut tasks = JoinSet::new();
         replicas.start(epoch, &mut tasks);

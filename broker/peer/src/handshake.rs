@@ -33,6 +33,8 @@ pub enum Channel {
     Controller,
     /// From a follower to a leader.
     Replication,
+    /// Between transaction coordinators and partitions' leaders, in both directions.
+    Transactions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,7 +85,7 @@ pub async fn connect(
         let answer: Answer = receive(&mut frames).await?;
         let (version, identity) = answer.verdict.map_err(Error::Refused)?;
         let peer = Peer { identity, channel, version };
-        Ok(Link { peer, sender, receiver: Receiver { frames } })
+        Ok(Link { peer, sender, receiver: Receiver::new(frames) })
     };
     timeout(CONNECT_TIMEOUT, exchange).await.map_err(|_| Error::TimedOut)?
 }
@@ -103,7 +105,7 @@ pub async fn accept(
         sender.send(&answer).await?;
         let version = verdict.map_err(Error::Refused)?;
         let peer = Peer { identity: hello.from, channel: hello.channel, version };
-        Ok(Link { peer, sender, receiver: Receiver { frames } })
+        Ok(Link { peer, sender, receiver: Receiver::new(frames) })
     };
     timeout(CONNECT_TIMEOUT, exchange).await.map_err(|_| Error::TimedOut)?
 }
@@ -140,6 +142,10 @@ fn judge(hello: &Hello, us: Identity, channels: &[Channel]) -> Result<u16, Strin
              reached on their controller listener, and brokers on their inter-broker listener",
             hello.channel
         ));
+    }
+    let is_for_members = !matches!(hello.channel, Channel::Quorum | Channel::Controller);
+    if is_for_members && hello.from.cluster_id.is_none() {
+        return Err(format!("node {caller} has joined no cluster; it must register first"));
     }
     let version = *hello.versions.end().min(VERSIONS.end());
     if !hello.versions.contains(&version) || !VERSIONS.contains(&version) {

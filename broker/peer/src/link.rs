@@ -72,10 +72,20 @@ impl Sender {
 
 /// Receiving may be cancelled without losing a message.
 pub struct Receiver {
-    pub(crate) frames: FrameReader<Reader>,
+    frames: FrameReader<Reader>,
+    max_frame_bytes: usize,
 }
 
 impl Receiver {
+    pub(crate) fn new(frames: FrameReader<Reader>) -> Self {
+        Self { frames, max_frame_bytes: MAX_FRAME_BYTES }
+    }
+
+    /// For a direction in which only small messages travel.
+    pub fn limited_to(self, max_frame_bytes: usize) -> Self {
+        Self { max_frame_bytes, ..self }
+    }
+
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
         Ok(self.receive_with_attached().await?.0)
     }
@@ -83,7 +93,7 @@ impl Receiver {
     pub async fn receive_with_attached<T: DeserializeOwned>(
         &mut self,
     ) -> Result<(T, Bytes), Error> {
-        let mut frame = self.frames.next(MAX_FRAME_BYTES).await?.ok_or(Error::Closed)?;
+        let mut frame = self.frames.next(self.max_frame_bytes).await?.ok_or(Error::Closed)?;
         let (message, attached) = postcard::take_from_bytes(&frame)?;
         let message_bytes = frame.len() - attached.len();
         frame.advance(message_bytes);

@@ -48,6 +48,13 @@ pub fn assign(
     Ok(partitions.collect())
 }
 
+/// The best of `candidates` to join the `holders` of a partition: on a new rack, and then the idlest.
+pub fn further_replica(candidates: &[Broker<'_>], holders: &[Broker<'_>]) -> Option<i32> {
+    let rack_mates = |rack| holders.iter().filter(|holder| holder.rack == rack).count();
+    let best = candidates.iter().min_by_key(|it| (rack_mates(it.rack), it.load.replicas));
+    best.map(|broker| broker.id)
+}
+
 /// One topic's share of each broker. Brokers are named by their position in `brokers`.
 struct Spread<'a> {
     brokers: &'a [Broker<'a>],
@@ -171,6 +178,14 @@ mod tests {
     #[test]
     fn growth_fills_the_brokers_that_the_topic_missed() {
         assert_eq!(assign(&brokers(4), &[&[0], &[2]], 2, 1).unwrap(), [[1], [3]]);
+    }
+
+    #[test]
+    fn a_further_replica_goes_to_a_new_rack_before_an_idle_broker() {
+        let on = |id, rack, replicas| Broker { id, rack, load: Load { leaders: 0, replicas } };
+        let candidates = [on(1, Some("a"), 0), on(2, Some("b"), 9), on(3, Some("b"), 5)];
+        assert_eq!(further_replica(&candidates, &[on(0, Some("a"), 1)]), Some(3));
+        assert_eq!(further_replica(&[], &candidates), None);
     }
 
     #[test]

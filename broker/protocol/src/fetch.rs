@@ -1,17 +1,32 @@
 //! Writes Fetch replies around records that stay where they are, in memory or in a file.
 
 use bytes::{BufMut, BytesMut};
+use kafka_protocol::ResponseError;
 
-use crate::TopicRef;
 use crate::frame::LENGTH_BYTES;
 use crate::wire::put_unsigned;
+use crate::{NodeId, TopicRef};
 
 const FIRST_FLEXIBLE_VERSION: i16 = 12;
 const DIVERGING_EPOCH_TAG: u8 = 0;
+const CURRENT_LEADER_TAG: u8 = 1;
+const NODE_ENDPOINTS_TAG: u8 = 0;
+const NO_TAGS: u8 = 0;
 
 pub struct FetchReply<R> {
-    pub error_code: i16,
-    pub topics: Vec<(TopicRef, Vec<FetchedPartition<R>>)>,
+    error_code: i16,
+    /// 0 declines a session.
+    pub session_id: i32,
+    topics: Vec<(TopicRef, Vec<FetchedPartition<R>>)>,
+    /// The leaders that the partitions name. Versions before 16 must have none.
+    pub endpoints: Vec<NodeAddress>,
+}
+
+pub struct NodeAddress {
+    pub id: NodeId,
+    pub host: String,
+    pub port: u16,
+    pub rack: Option<String>,
 }
 
 pub struct FetchedPartition<R> {
@@ -20,10 +35,13 @@ pub struct FetchedPartition<R> {
     pub high_watermark: i64,
     pub last_stable_offset: i64,
     pub log_start_offset: i64,
-    /// Only `read_committed` readers get a list of aborted transactions.
-    pub lists_aborted: bool,
+    /// For `read_committed` readers: each aborted transaction's producer id and first offset.
+    pub aborted: Option<Vec<(i64, i64)>>,
+    pub preferred_replica: Option<NodeId>,
     /// The epoch and the end offset at which the reader's history left ours.
     pub diverging: Option<(i32, i64)>,
+    /// The leader and its epoch, for a reader that has them wrong.
+    pub leader: Option<(NodeId, i32)>,
     /// The records, and their size in bytes.
     pub records: Option<(R, usize)>,
 }
@@ -41,12 +59,44 @@ struct Writer<R> {
     version: i16,
 }
 
+impl<R> FetchedPartition<R> {
+    pub fn blank(index: i32) -> Self {
+        Self {
+            index,
+            error_code: 0,
+            high_watermark: -1,
+            last_stable_offset: -1,
+            log_start_offset: -1,
+            aborted: None,
+            preferred_replica: None,
+            diverging: None,
+            leader: None,
+            records: None,
+        }
+    }
+}
+
+impl<R> Default for FetchReply<R> {
+    fn default() -> Self {
+        Self { error_code: 0, session_id: 0, topics: Vec::new(), endpoints: Vec::new() }
+    }
+}
+
 impl<R> FetchReply<R> {
+    pub fn refusal(error: ResponseError) -> Self {
+        Self { error_code: error.code(), ..Self::default() }
+    }
+
+    pub fn push(&mut self, topic: TopicRef, partition: FetchedPartition<R>) {
+        match self.topics.last_mut() {
+            Some((last, partitions)) if *last == topic => partitions.push(partition),
+            _ => self.topics.push((topic, vec![partition])),
+        }
+    }
+
     pub fn encode(self, version: i16, correlation_id: i32) -> Skeleton<R> {
         let partitions: usize = self.topics.iter().map(|(_, partitions)| partitions.len()).sum();
-        let fields = BytesMut::with_capacity(128 + 48 * partitions);
-        let skeleton = Skeleton { fields, records: Vec::new() };
-        let mut writer = Writer { skeleton, record_bytes: 0, version };
+        let mut writer = Writer::new(128 + 48 * partitions, version);
         writer.reply(self, correlation_id);
         let Writer { mut skeleton, record_bytes, .. } = writer;
         let length = skeleton.fields.len() - LENGTH_BYTES + record_bytes;
@@ -56,38 +106,46 @@ impl<R> FetchReply<R> {
 }
 
 impl<R> Writer<R> {
+    fn new(capacity_bytes: usize, version: i16) -> Self {
+        let fields = BytesMut::with_capacity(capacity_bytes);
+        Self { skeleton: Skeleton { fields, records: Vec::new() }, record_bytes: 0, version }
+    }
+
     fn reply(&mut self, reply: FetchReply<R>, correlation_id: i32) {
-        let (length, throttle_ms, declined_session) = (0, 0, 0);
+        let (length, throttle_ms) = (0, 0);
         self.out().put_u32(length);
         self.out().put_i32(correlation_id);
-        self.no_tags();
+        self.tag_count(NO_TAGS);
         self.out().put_i32(throttle_ms);
         if self.version >= 7 {
             self.out().put_i16(reply.error_code);
-            self.out().put_i32(declined_session);
+            self.out().put_i32(reply.session_id);
         }
         self.length(Some(reply.topics.len()));
         for (topic, partitions) in reply.topics {
-            self.topic(&topic);
+            match &topic {
+                TopicRef::Id(id) => self.out().put_slice(id.as_bytes()),
+                TopicRef::Name(name) => self.string(Some(name)),
+            }
             self.length(Some(partitions.len()));
             partitions.into_iter().for_each(|partition| self.partition(partition));
-            self.no_tags();
+            self.tag_count(NO_TAGS);
         }
-        self.no_tags();
+        self.tag_count((!reply.endpoints.is_empty()).into());
+        if !reply.endpoints.is_empty() {
+            self.tag(NODE_ENDPOINTS_TAG, |field| {
+                field.length(Some(reply.endpoints.len()));
+                reply.endpoints.iter().for_each(|address| field.endpoint(address));
+            });
+        }
     }
 
-    fn topic(&mut self, topic: &TopicRef) {
-        match topic {
-            TopicRef::Id(id) => self.out().put_slice(id.as_bytes()),
-            TopicRef::Name(name) => {
-                if self.flexible() {
-                    self.length(Some(name.len()));
-                } else {
-                    self.out().put_i16(name.len() as i16);
-                }
-                self.out().put_slice(name.as_bytes());
-            }
-        }
+    fn endpoint(&mut self, address: &NodeAddress) {
+        self.out().put_i32(address.id);
+        self.string(Some(&address.host));
+        self.out().put_i32(address.port.into());
+        self.string(address.rack.as_deref());
+        self.tag_count(NO_TAGS);
     }
 
     fn partition(&mut self, partition: FetchedPartition<R>) {
@@ -98,26 +156,46 @@ impl<R> Writer<R> {
         if self.version >= 5 {
             self.out().put_i64(partition.log_start_offset);
         }
-        self.length(partition.lists_aborted.then_some(0));
+        self.length(partition.aborted.as_ref().map(Vec::len));
+        for (producer_id, first_offset) in partition.aborted.into_iter().flatten() {
+            self.out().put_i64(producer_id);
+            self.out().put_i64(first_offset);
+            self.tag_count(NO_TAGS);
+        }
         if self.version >= 11 {
-            let no_preferred_replica = -1;
-            self.out().put_i32(no_preferred_replica);
+            self.out().put_i32(partition.preferred_replica.unwrap_or(-1));
         }
         self.length(Some(partition.records.as_ref().map_or(0, |(_, bytes)| *bytes)));
         if let Some((records, bytes)) = partition.records {
             self.skeleton.records.push((self.skeleton.fields.len(), records));
             self.record_bytes += bytes;
         }
-        match partition.diverging {
-            Some((epoch, end_offset)) if self.flexible() => {
-                let (tag_count, field_bytes) = (1, 13);
-                self.out().put_slice(&[tag_count, DIVERGING_EPOCH_TAG, field_bytes]);
-                self.out().put_i32(epoch);
-                self.out().put_i64(end_offset);
-                self.no_tags();
-            }
-            _ => self.no_tags(),
+        self.tag_count(
+            u8::from(partition.diverging.is_some()) + u8::from(partition.leader.is_some()),
+        );
+        if let Some((epoch, end_offset)) = partition.diverging {
+            self.tag(DIVERGING_EPOCH_TAG, |field| {
+                field.out().put_i32(epoch);
+                field.out().put_i64(end_offset);
+                field.tag_count(NO_TAGS);
+            });
         }
+        if let Some((leader, epoch)) = partition.leader {
+            self.tag(CURRENT_LEADER_TAG, |field| {
+                field.out().put_i32(leader);
+                field.out().put_i32(epoch);
+                field.tag_count(NO_TAGS);
+            });
+        }
+    }
+
+    fn string(&mut self, text: Option<&str>) {
+        if self.flexible() {
+            self.length(text.map(str::len));
+        } else {
+            self.out().put_i16(text.map_or(-1, |text| text.len() as i16));
+        }
+        self.out().put_slice(text.unwrap_or_default().as_bytes());
     }
 
     fn length(&mut self, length: Option<usize>) {
@@ -129,9 +207,19 @@ impl<R> Writer<R> {
         }
     }
 
-    fn no_tags(&mut self) {
+    fn tag_count(&mut self, count: u8) {
         if self.flexible() {
-            self.out().put_u8(0);
+            self.out().put_u8(count);
+        }
+    }
+
+    fn tag(&mut self, tag: u8, write: impl FnOnce(&mut Self)) {
+        if self.flexible() {
+            let mut field = Self::new(0, self.version);
+            write(&mut field);
+            self.out().put_u8(tag);
+            put_unsigned(self.out(), field.out().len() as u64);
+            self.out().put_slice(field.out());
         }
     }
 
@@ -157,20 +245,20 @@ mod tests {
     #[test]
     fn the_library_reads_what_we_write_at_every_version() {
         for version in FetchRequest::VERSIONS.min..=FetchRequest::VERSIONS.max {
-            let partition = |records, diverging| FetchedPartition {
-                index: 3,
-                error_code: 0,
-                high_watermark: 9,
-                last_stable_offset: 8,
-                log_start_offset: 1,
-                lists_aborted: false,
-                diverging,
-                records,
-            };
             let topic =
                 if version >= 13 { TopicRef::Id(Uuid::max()) } else { TopicRef::Name("t".into()) };
-            let partitions = vec![partition(Some(("abc", 3)), None), partition(None, Some((2, 7)))];
-            let reply = FetchReply { error_code: 0, topics: vec![(topic, partitions)] };
+            let mut reply = FetchReply::default();
+            let (records, aborted) = (Some(("abc", 3)), Some(vec![(5, 6)]));
+            let blank = FetchedPartition::blank;
+            reply.push(
+                topic.clone(),
+                FetchedPartition { high_watermark: 9, records, aborted, ..blank(3) },
+            );
+            let (diverging, leader) = (Some((2, 7)), Some((1, 4)));
+            reply.push(topic, FetchedPartition { diverging, leader, ..blank(4) });
+            if version >= 16 {
+                reply.endpoints.push(NodeAddress { id: 1, host: "h".into(), port: 99, rack: None });
+            }
             let Skeleton { fields, records } = reply.encode(version, 77);
             let (before, after) = fields.split_at(records[0].0);
             let mut frame = Bytes::from([before, records[0].1.as_bytes(), after].concat());
@@ -178,10 +266,16 @@ mod tests {
 
             let (id, reply) = decode_response::<FetchRequest>(frame, version).unwrap();
             let read = &reply.responses[0].partitions;
-            assert_eq!((id, read[0].high_watermark, read[0].last_stable_offset), (77, 9, 8));
+            assert_eq!((id, read[0].high_watermark), (77, 9));
+            assert_eq!(read[0].aborted_transactions.as_ref().unwrap()[0].first_offset, 6);
             assert_eq!(read[0].records.as_deref(), Some(&b"abc"[..]));
             assert_eq!(read[1].records.as_deref(), Some(&b""[..]));
-            assert_eq!(read[1].diverging_epoch.end_offset, if version >= 12 { 7 } else { -1 });
+            let tagged = (read[1].diverging_epoch.end_offset, read[1].current_leader.leader_epoch);
+            assert_eq!(tagged, if version >= 12 { (7, 4) } else { (-1, -1) });
+            assert_eq!(
+                reply.node_endpoints.first().map(|it| it.port),
+                (version >= 16).then_some(99)
+            );
         }
     }
 }

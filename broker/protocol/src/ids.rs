@@ -25,7 +25,7 @@ impl fmt::Display for PartitionId {
 }
 
 /// How a request names a topic: older versions by name, newer ones by id.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum TopicRef {
     Name(StrBytes),
     Id(TopicId),

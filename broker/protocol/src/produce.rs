@@ -9,12 +9,13 @@ use crate::wire::{Cursor, Malformed};
 /// The most topics, and the most partitions, that one request may name.
 pub const MAX_ENTRIES: usize = 100_000;
 
+const LARGE_REQUEST_BYTES: usize = 2 << 20;
 const FIRST_FLEXIBLE_VERSION: i16 = 9;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 
 #[derive(Debug)]
 pub struct Produce {
-    pub is_transactional: bool,
+    pub transactional_id: Option<String>,
     pub acks: i16,
     pub timeout_ms: i32,
     pub topics: Vec<TopicBatches>,
@@ -30,6 +31,8 @@ pub struct TopicBatches {
 struct Body {
     rest: BytesMut,
     flexible: bool,
+    /// Smaller batches are copied, or a log that kept one would keep the whole request in memory.
+    shared_from_bytes: usize,
 }
 
 impl Body {
@@ -61,6 +64,7 @@ impl Body {
             return Err(Malformed("a partition's records run past the end of the request"));
         }
         let records = self.rest.split_to(size);
+        let records = if size < self.shared_from_bytes { records[..].into() } else { records };
         self.read(|cursor, flexible| cursor.skip_tags(flexible))?;
         Ok((index, records))
     }
@@ -68,10 +72,12 @@ impl Body {
 
 impl Produce {
     pub fn read(body: BytesMut, version: i16) -> Result<Self, Malformed> {
-        let mut body = Body { rest: body, flexible: version >= FIRST_FLEXIBLE_VERSION };
+        let shared_from_bytes = if body.len() > LARGE_REQUEST_BYTES { body.len() / 8 } else { 0 };
+        let mut body =
+            Body { shared_from_bytes, rest: body, flexible: version >= FIRST_FLEXIBLE_VERSION };
         let mut request = body.read(|cursor, flexible| {
             Ok(Self {
-                is_transactional: cursor.string(flexible)?.is_some(),
+                transactional_id: cursor.string(flexible)?.map(str::to_owned),
                 acks: cursor.i16()?,
                 timeout_ms: cursor.i32()?,
                 topics: Vec::new(),

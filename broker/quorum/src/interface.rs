@@ -2,13 +2,15 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bytes::Bytes;
 use klamm_protocol::NodeId;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 /// Where a voter is reached.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     pub node_id: NodeId,
     pub host: String,
@@ -71,6 +73,29 @@ pub struct Status {
     pub blocker: Option<String>,
     /// Set for good when the quorum has stopped on an error. The process should exit.
     pub failure: Option<String>,
+}
+
+/// How far the log has reached each node, as the leader sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub leader: NodeId,
+    /// Raft's term.
+    pub epoch: u64,
+    /// The index after the last committed entry.
+    pub committed_end: u64,
+    pub readers: Vec<Reader>,
+    pub addresses: Vec<Address>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reader {
+    pub node_id: NodeId,
+    pub disk_id: Uuid,
+    pub votes: bool,
+    /// The index after the last entry that it is known to hold.
+    pub end: Option<u64>,
+    /// The time since it was last heard from.
+    pub silence: Option<Duration>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -12,9 +12,9 @@ use openraft::{Instant, ServerState, TokioInstant};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::ProposeError;
 use crate::member::Member;
-use crate::raft::{HEARTBEAT_INTERVAL, LeaderId, Metrics, Opaque, SILENCE_LIMIT};
+use crate::raft::{HEARTBEAT_INTERVAL, LeaderId, Metrics, Opaque, SILENCE_LIMIT, Voter};
+use crate::{Progress, ProposeError, Reader};
 
 /// A majority that answers heartbeats but commits nothing for this long has hung disks.
 pub const COMMIT_DEADLINE: Duration = Duration::from_secs(10);
@@ -203,6 +203,29 @@ async fn write(member: &Member, leader: LeaderId, entry: &Bytes) -> Option<u64> 
             Err(ClientWriteError::ForwardToLeader(_)) => sleep(RETRY_INTERVAL).await,
             Err(_) => return None,
         }
+    }
+}
+
+pub fn progress(member: &Member) -> Progress {
+    let metrics = member.metrics();
+    let membership = &metrics.membership_config;
+    let reader = |node: &Voter| {
+        let matched = metrics.replication.as_ref().and_then(|all| *all.get(node)?);
+        let heard = metrics.heartbeat.as_ref().and_then(|all| *all.get(node)?);
+        let (last, silence) = match *node == member.me {
+            true => (metrics.last_log_index, Some(Duration::ZERO)),
+            false => (matched.map(|last| last.index), heard.map(|at| at.into_inner().elapsed())),
+        };
+        let votes = membership.voter_ids().any(|voter| voter == *node);
+        let (node_id, disk_id) = (node.node_id, node.disk_id);
+        Reader { node_id, disk_id, votes, end: last.map(|last| last + 1), silence }
+    };
+    Progress {
+        leader: member.me.node_id,
+        epoch: metrics.current_term,
+        committed_end: metrics.last_applied.map_or(0, |last| last.index + 1),
+        readers: membership.nodes().map(|(node, _)| reader(node)).collect(),
+        addresses: member.network.addresses.values().cloned().collect(),
     }
 }
 

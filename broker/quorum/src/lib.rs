@@ -16,7 +16,8 @@ mod store;
 mod survey;
 
 pub use interface::{
-    Address, ProposeError, QuorumOptions, StartError, StateMachine, Status, Transport,
+    Address, Progress, ProposeError, QuorumOptions, Reader, StartError, StateMachine, Status,
+    Transport,
 };
 pub use klamm_protocol::NodeId;
 pub use quorum::Quorum;

@@ -18,7 +18,9 @@ use crate::message::{Refusal, encode};
 use crate::network::{Clients, Network};
 use crate::raft::{self, Raft, Runtime, Voter};
 use crate::store::{Database, LogStore, Machine};
-use crate::{ProposeError, QuorumOptions, StartError, StateMachine, Status, Transport, steward};
+use crate::{
+    Progress, ProposeError, QuorumOptions, StartError, StateMachine, Status, Transport, steward,
+};
 
 /// Further proposers wait their turn.
 const QUEUED_PROPOSALS: usize = 64;
@@ -147,6 +149,11 @@ impl Quorum {
 
     pub fn status(&self) -> watch::Receiver<Status> {
         self.member.status.subscribe()
+    }
+
+    /// Only a leader knows of the other nodes' progress.
+    pub fn progress(&self) -> Progress {
+        leadership::progress(&self.member)
     }
 
     /// Hands leadership over, if this node has it, and stops. Requests must still reach `handle`

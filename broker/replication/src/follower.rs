@@ -47,6 +47,8 @@ impl Follower {
     pub fn on_diverged(&mut self, divergence: Divergence, log: &impl History) -> Repair {
         let (repair, kept_below) = match divergence {
             Divergence::Disjoint { start } => (Repair::Restart(start), start),
+            // Only a replica that lacks committed records can be this far behind.
+            Divergence::Outdated { start } => return Repair::Restart(start),
             Divergence::After { epoch, end } => {
                 // With no epoch that old, all we hold was written after the logs parted.
                 let our_end = log.end_of_epoch(epoch).map_or(log.start(), |(_, end)| end);
@@ -74,7 +76,10 @@ impl Follower {
             let (header, bytes) = found?;
             batch::check_crc(bytes)?;
             let (offset, epoch) = (header.base_offset, header.leader_epoch);
-            if offset != next_offset
+            // Compaction leaves gaps, and DeleteRecords may start a log inside a batch.
+            let may_straddle = position.end == log.start() && next_offset == position.end;
+            let first_new = if may_straddle { header.last_offset() } else { offset };
+            if first_new < next_offset
                 || header.last_offset_delta < 0
                 || !(least_epoch..=self.leader_epoch).contains(&epoch)
             {

@@ -32,6 +32,9 @@ pub enum Divergence {
     After { epoch: i32, end: i64 },
     /// The logs have nothing in common. The leader's starts here.
     Disjoint { start: i64 },
+    /// Compaction has dropped tombstones or markers that the follower never saw, so what it holds
+    /// may have been deleted. The leader's log starts here.
+    Outdated { start: i64 },
 }
 
 /// `None` if the log at `theirs` is a prefix of `ours`, and can be continued from it.

@@ -48,6 +48,7 @@ pub struct Leader {
     /// The ISR we have asked for, until the answer comes.
     proposed: Option<Vec<NodeId>>,
     quiet_until: Time,
+    unreached_since: Option<Time>,
     log_end: i64,
     high_watermark: i64,
     /// One for each replica, ours included: we too count only what we have synced.
@@ -70,6 +71,7 @@ impl Leader {
             assignment: assignment.clone(),
             proposed: None,
             quiet_until: now,
+            unreached_since: None,
             log_end,
             high_watermark,
             replicas: Vec::new(),
@@ -195,7 +197,14 @@ impl Leader {
     }
 
     /// Asks to drop the followers that hold writes up, or to be replaced if the fault is ours.
-    pub fn propose_leavers(&mut self, now: Time, lag_limit: Duration) -> Option<Proposal> {
+    /// `is_unreached` says that another replica's broker is live, and none has a stream from us.
+    pub fn propose_leavers(
+        &mut self,
+        now: Time,
+        lag_limit: Duration,
+        is_unreached: bool,
+    ) -> Option<Proposal> {
+        self.unreached_since = is_unreached.then(|| self.unreached_since.unwrap_or(now));
         if !self.may_propose(now) {
             return None;
         }
@@ -211,14 +220,14 @@ impl Leader {
         let without = |nodes: &[NodeId]| -> Vec<NodeId> {
             self.assignment.isr.iter().copied().filter(|node| !nodes.contains(node)).collect()
         };
+        let is_cut_off = self.unreached_since.is_some_and(|since| now - since > STALL_LIMIT);
         let (moving, current) = (without(&stalled), without(&lagging));
 
         if !stalled.is_empty() && moving.contains(&self.us) && moving.len() >= self.min_isr() {
             Some(self.propose(moving))
         } else if !lagging.is_empty() {
             Some(self.propose(current))
-        } else if !stalled.is_empty() && (moving == [self.us] || stalled.contains(&self.us)) {
-            // Our disk hangs, or no follower can reach us.
+        } else if stalled.contains(&self.us) || (is_cut_off && moving.len() < self.min_isr()) {
             self.quiet_until = now + STALL_LIMIT;
             Some(Proposal::Resign)
         } else {
@@ -237,11 +246,22 @@ impl Leader {
 
     /// Whether time alone can change nothing, so that the partition needs no timer.
     pub fn is_at_rest(&self) -> bool {
-        self.replicas.iter().all(|replica| {
-            let is_in_sync = self.is_in_sync(replica.node);
-            // An outsider that has caught up is waiting to join.
-            is_in_sync == replica.holds(self.log_end)
-        })
+        self.has_min_isr()
+            && self.replicas.iter().all(|replica| {
+                let is_in_sync = self.is_in_sync(replica.node);
+                // An outsider that has caught up is waiting to join.
+                is_in_sync == replica.holds(self.log_end)
+            })
+    }
+
+    /// The in-sync follower among `nearby` that is furthest on, if it has reached `offset` and we
+    /// are not nearby ourselves.
+    pub fn nearest_holding(&self, nearby: &[NodeId], offset: i64) -> Option<NodeId> {
+        let candidates = self.replicas.iter().filter(|replica| {
+            nearby.contains(&replica.node) && self.is_in_sync(replica.node) && replica.holds(offset)
+        });
+        let furthest = candidates.max_by_key(|replica| replica.synced_end);
+        furthest.map(|replica| replica.node).filter(|_| !nearby.contains(&self.us))
     }
 
     pub fn is_in_sync(&self, node: NodeId) -> bool {

@@ -22,6 +22,7 @@ pub struct Subscription {
     /// Grows with each connection that the process makes.
     pub connection: u64,
     pub position: Position,
+    pub synced_start: i64,
     pub synced_end: i64,
 }
 
@@ -29,10 +30,15 @@ pub struct Subscription {
 pub enum ToLeader {
     /// Asks for everything after a position, now and as it is written.
     Follow(Subscription),
-    /// Everything before `synced_end` is on the follower's disk.
+    /// The follower's disk holds everything before `synced_end`, and a log start of `synced_start`.
     Ack {
         term: Term,
+        synced_start: i64,
         synced_end: i64,
+    },
+    /// The leader sent batches that are damaged. The follower has stopped taking this partition's.
+    Unusable {
+        term: Term,
     },
     Ping,
 }

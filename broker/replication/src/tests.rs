@@ -89,8 +89,8 @@ fn a_stalled_follower_leaves_but_counts_until_the_controller_agrees() {
     let mut leader = leader(&[1, 2, 3]);
     leader.on_append(at(100), 12);
     sync(&mut leader, 100, &[1, 2], 12);
-    assert_eq!(leader.propose_leavers(at(102), LAG_LIMIT), None);
-    assert_eq!(members(leader.propose_leavers(at(104), LAG_LIMIT)), [1, 2]);
+    assert_eq!(leader.propose_leavers(at(102), LAG_LIMIT, false), None);
+    assert_eq!(members(leader.propose_leavers(at(104), LAG_LIMIT, false)), [1, 2]);
     assert_eq!(leader.high_watermark(), 10);
     leader.on_assignment(at(104), assigned(&[1, 2]));
     leader.on_answer(at(104), true);
@@ -101,21 +101,32 @@ fn a_stalled_follower_leaves_but_counts_until_the_controller_agrees() {
 fn a_follower_that_moves_but_never_catches_up_leaves() {
     let mut leader = leader(&[1, 2, 3]);
     for second in 1..=32 {
-        assert_eq!(leader.propose_leavers(at(second - 1), LAG_LIMIT), None);
+        assert_eq!(leader.propose_leavers(at(second - 1), LAG_LIMIT, false), None);
         leader.on_append(at(second), 100 * second as i64);
         sync(&mut leader, second, &[1, 2], 100 * second as i64);
         sync(&mut leader, second, &[3], 10 + second as i64);
     }
-    assert_eq!(members(leader.propose_leavers(at(32), LAG_LIMIT)), [1, 2]);
+    assert_eq!(members(leader.propose_leavers(at(32), LAG_LIMIT, false)), [1, 2]);
 }
 
 #[test]
-fn a_leader_resigns_if_its_disk_hangs_or_nobody_reaches_it() {
-    for moving in [&[2, 3][..], &[1]] {
-        let mut leader = leader(&[1, 2, 3]);
+fn a_leader_resigns_if_its_disk_hangs() {
+    let mut leader = leader(&[1, 2, 3]);
+    leader.on_append(at(1), 12);
+    sync(&mut leader, 1, &[2, 3], 12);
+    assert_eq!(leader.propose_leavers(at(5), LAG_LIMIT, false), Some(Proposal::Resign));
+}
+
+#[test]
+fn a_leader_resigns_if_nobody_reaches_it_but_not_if_their_disks_hang() {
+    for isr in [&[1, 2, 3][..], &[1]] {
+        let mut leader = leader(isr);
         leader.on_append(at(1), 12);
-        sync(&mut leader, 1, moving, 12);
-        assert_eq!(leader.propose_leavers(at(5), LAG_LIMIT), Some(Proposal::Resign));
+        sync(&mut leader, 1, &[1], 12);
+        assert!(!leader.is_at_rest());
+        assert_eq!(leader.propose_leavers(at(5), LAG_LIMIT, false), None);
+        assert_eq!(leader.propose_leavers(at(6), LAG_LIMIT, true), None);
+        assert_eq!(leader.propose_leavers(at(10), LAG_LIMIT, true), Some(Proposal::Resign));
     }
 }
 
@@ -181,7 +192,7 @@ fn a_follower_takes_only_sound_batches_that_continue_its_log() {
         follower.on_records(&bytes, 9, &Epochs(vec![3, 3], 0)).map(|()| follower.committed(2))
     };
     assert_eq!(offer(2, 4, 0), Ok(Some(2)));
-    for (offset, epoch, flip) in [(3, 4, 0), (1, 4, 0), (2, 5, 0), (2, 2, 0), (2, 4, 1)] {
+    for (offset, epoch, flip) in [(1, 4, 0), (2, 5, 0), (2, 2, 0), (2, 4, 1)] {
         offer(offset, epoch, flip).unwrap_err();
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::AsRawFd;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use klamm_host::{Connection, FileRange, Listener, Net, Sink, SocketOptions};
 use rustix::net::sockopt;
+use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::tcp::OwnedWriteHalf;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -19,6 +21,9 @@ const BACKLOG: u32 = 4096;
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 const KEEPALIVE_PROBES: u32 = 6;
+
+/// Connections leave one descriptor in this many, since a segment that cannot be opened stops the broker.
+const FILE_SHARE: u64 = 4;
 
 pub struct RealNet;
 
@@ -108,7 +113,16 @@ pub struct RealListener(pub TcpListener);
 
 impl Listener for RealListener {
     fn accept(&mut self) -> BoxFuture<'_, io::Result<Connection>> {
-        Box::pin(async { self.0.accept().await.map(|(stream, remote)| connection(stream, remote)) })
+        Box::pin(async {
+            let (stream, remote) = self.0.accept().await?;
+            // The kernel gives out the lowest free descriptor, so its number says how many are open.
+            let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+            if stream.as_raw_fd() as u64 >= limit - limit / FILE_SHARE {
+                let cause = "the descriptors that are left are kept for files; raise the limit on open files";
+                return Err(io::Error::other(cause));
+            }
+            Ok(connection(stream, remote))
+        })
     }
 }
 

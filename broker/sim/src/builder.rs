@@ -52,7 +52,7 @@ impl Sim {
         self
     }
 
-    /// A line in one node's `server.properties`.
+    /// A line in one node's `server.properties`. An empty value removes the line.
     pub fn set_on(mut self, node: NodeId, key: &str, value: impl ToString) -> Self {
         self.settings.push((Some(node), key.to_owned(), value.to_string()));
         self
@@ -100,6 +100,7 @@ impl Sim {
         ]);
         let own = self.settings.iter().filter(|(only, ..)| only.is_none_or(|only| only == node));
         pairs.extend(own.map(|(_, key, value)| (key.as_str(), value.clone())));
+        pairs.retain(|_, value| !value.is_empty());
         BrokerConfig::from_pairs(pairs).unwrap_or_else(|error| panic!("node {node}: {error}"))
     }
 }

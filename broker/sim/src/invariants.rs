@@ -115,6 +115,11 @@ impl Committed {
         let Ok(Read::Memory(records)) = log.read(from, below, usize::MAX, true) else { return };
         for batch in records.chunks.iter().flat_map(|chunk| batches(chunk)) {
             let (header, _) = batch.expect("a log holds whole batches");
+            // Compaction has rewritten it, and each replica compacts in its own time.
+            if header.record_count <= header.last_offset_delta || header.delete_horizon().is_some()
+            {
+                continue;
+            }
             let (offset, mark) = (header.base_offset, (header.leader_epoch, header.crc));
             let first = *self.batches.entry(offset).or_insert(mark);
             assert_eq!(first, mark, "{} on {node} has another batch at offset {offset}", log.id());

@@ -65,9 +65,10 @@ fn changes_are_checked_and_made_canonical() {
     assert_eq!(Scope::Topic.check(typed), Ok(canonical));
     for (scope, name, value, part) in [
         (Scope::Topic, "remote.storage.enable", "true", "no remote storage"),
-        (Scope::Topic, "compression.type", "zstd", "no recompression"),
+        (Scope::Topic, "compression.type", "brotli", "snappy"),
         (Scope::Topic, "log.retention.ms", "1", "did you mean retention.ms?"),
         (Scope::Topic, "colour", "red", "\"colour\" is not a topic setting"),
+        (Scope::Topic, "follower.replication.throttled.replicas", "0:1,*", "partition:broker"),
         (Scope::Topic, "leader.replication.throttled.replicas", &"1".repeat(40_000), "shorten it"),
         (Scope::Broker, "num.io.threads", "4", "cannot change while a broker runs"),
     ] {

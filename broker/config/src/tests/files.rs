@@ -32,7 +32,7 @@ fn many_spellings_of_three_days() {
     assert_eq!(retention_ms("log.retention.ms=Long.MaxValue"), Some(i64::MAX as u64));
     assert_eq!(retention_ms("log.retention.ms=9.223372036854776e+18"), Some(i64::MAX as u64));
     assert_eq!(config("max.connections.per.ip=Int.MaxValue").max_connections_per_ip, 0x7fff_ffff);
-    assert_eq!(config("log.dirs=/données").log_dir.to_str(), Some("/données"));
+    assert_eq!(config("log.dirs=/données").log_dirs[0].to_str(), Some("/données"));
 }
 
 #[test]
@@ -52,9 +52,8 @@ fn a_refusal_gives_the_line_and_the_remedy() {
         ("log.retention.huors=1", "did you mean log.retention.hours?"),
         ("LOG_RETENTION_HOURS=1", "did you mean log.retention.hours?"),
         ("retention.ms=-1", "did you mean log.retention.ms?"),
-        ("log.dirs=/a, /b", "only one for now"),
+        ("log.dirs=/a, /b, /a/c", "/a/c and /a, which overlap"),
         ("log.dirs=C:\\users", "four hex digits"),
-        ("compression.type=gzip", "no recompression yet; remove it or set it to producer"),
         ("remote.log.storage.system.enable=true", "no remote storage"),
         ("authorizer.class.name=StandardAuthorizer", "no authorizer"),
         ("klamm.cluster.id=demo", "a cluster's id"),
@@ -72,13 +71,12 @@ fn a_refusal_gives_the_line_and_the_remedy() {
 fn no_key_is_silently_ignored() {
     for (file, part) in [
         ("log.flush.interval.ms=1000", "f:1: log.flush.interval.ms has no effect: every write"),
-        ("transaction.state.log.min.isr=1", "has no effect: Klamm has no transactions"),
+        ("transaction.two.phase.commit.enable=true", "has no effect: Klamm has no two-phase"),
         ("confluent.support.customer.id=x", "Klamm has no setting"),
         ("log.retention.ms=1\nlog.retention.hours=1", "f:2: log.retention.hours has no effect"),
         ("listeners=PLAINTEXT://a:1\nport=2", "f:2: port has no effect, since listeners is set"),
         ("num.partitions=1\nnum.partitions=2", "f:2: num.partitions is set twice"),
         ("unclean.leader.election.enable=true", "may lose acknowledged records"),
-        ("broker.id=1\nzookeeper.connect=a:1/kafka", "the path /kafka"),
         ("broker.id=1\nzookeeper.connect=a:1\nzookeeper.session.timeout.ms=6000", "on a broker"),
     ] {
         assert_has(&notices(file), part);

@@ -22,7 +22,7 @@ fn no_file_is_one_node_on_one_loopback_port() {
         ["1 broker,controller", listener, listener, "Some(1)@127.0.0.1:9092"]
     );
     assert_eq!(config(""), BrokerConfig::default());
-    assert_eq!(config("").log_dir.to_str(), Some("./klamm-data"));
+    assert_eq!(config("").log_dirs[0].to_str(), Some("./klamm-data"));
     assert_has(&notices(""), "to open it, set advertised.listeners=PLAINTEXT://HOST:9092");
 }
 
@@ -62,7 +62,7 @@ fn the_zookeeper_recipe() {
     let listener = "PLAINTEXT://127.0.0.1:9093";
     assert_eq!(shape(&broker), ["0 broker", listener, listener, "None@localhost:2181"]);
     assert_eq!(broker.initial_broker_registration_timeout_ms, 6000);
-    assert_eq!(broker.log_dir.to_str(), Some("/tmp/b"));
+    assert_eq!(broker.log_dirs[0].to_str(), Some("/tmp/b"));
 }
 
 #[test]
@@ -110,4 +110,12 @@ fn contradictions_are_refused() {
     ] {
         assert_has(&refusal(file), part);
     }
+}
+
+#[test]
+fn the_path_in_zookeeper_connect_names_the_cluster() {
+    let name = |line: &str| config(&format!("broker.id=1\n{line}")).cluster_name;
+    assert_eq!(name("zookeeper.connect=a:1,b:1/kafka/live/").as_deref(), Some("/kafka/live"));
+    assert_eq!(name("zookeeper.connect=a:1").as_deref(), Some("/"));
+    assert_eq!(name("controller.quorum.voters=2@a:1"), None);
 }

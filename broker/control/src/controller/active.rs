@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use klamm_metadata::{Draft, Image, encode_records};
+use klamm_metadata::{Draft, Image, TopicDefaults, encode_records};
 use klamm_protocol::PartitionId;
-use klamm_quorum::ProposeError;
+use klamm_quorum::{Progress, ProposeError, Reader};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
@@ -21,6 +21,9 @@ const MAX_CALLS_PER_ENTRY: usize = 64;
 
 /// How long an election waits for more eligible replicas, when all that are here have restarted.
 const ELECTION_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How often the log says that elections are still waiting.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A deletion is forgotten a whole interval after every broker has acted on it. By then it is on
 /// their disks.
@@ -68,6 +71,7 @@ struct Active<'a> {
     shared: &'a Shared,
     term: u64,
     postponed: BTreeMap<PartitionId, Instant>,
+    complain_at: Instant,
     rebalance_at: Option<Instant>,
     drop_tombstones_at: Instant,
     /// The offset that every broker had acted on when tombstones were last dropped.
@@ -81,6 +85,7 @@ impl<'a> Active<'a> {
             shared,
             term,
             postponed: BTreeMap::new(),
+            complain_at: now,
             rebalance_at: shared.settings.rebalance_interval.map(|interval| now + interval),
             drop_tombstones_at: now + TOMBSTONE_INTERVAL,
             applied_by_all: 0,
@@ -142,13 +147,20 @@ impl<'a> Active<'a> {
                 draft.unfence(broker.id, applied);
             }
         }
+        draft.grow_internal_topics();
         draft
     }
 
     fn run_timers(&mut self, draft: &mut Draft) {
         let now = Instant::now();
+        let postponed_before = draft.postponed().len();
         for (id, _) in self.postponed.extract_if(.., |_, until| *until <= now) {
             draft.elect_overdue(id);
+        }
+        let waiting = &draft.postponed()[postponed_before..];
+        if !waiting.is_empty() && self.complain_at <= now {
+            report::waiting(draft.image(), waiting);
+            self.complain_at = now + COMPLAINT_INTERVAL;
         }
         if self.rebalance_at.is_some_and(|at| at <= now) {
             draft.elect_preferred();
@@ -182,6 +194,10 @@ impl<'a> Active<'a> {
         Some(match &call.request {
             Request::Register(process) if process.id == node_id => {
                 let running = known.is_some_and(|known| presence.of(known) != Liveness::Gone);
+                if let Err(reason) = draft.check_cluster_name(process) {
+                    warn!(broker = node_id, "refused a broker: {reason}");
+                    return Some(Reply::Refused(reason));
+                }
                 let epoch = draft.register(process, running);
                 if epoch.is_err() {
                     warn!(broker = node_id, "refused a second process with another disk");
@@ -204,7 +220,8 @@ impl<'a> Active<'a> {
             }
             Request::AllocateProducerIds => Reply::ProducerIds(draft.allocate_producer_ids()),
             Request::CreateTopics { topics, defaults, validate_only } => {
-                Reply::Created(draft.create_topics(topics, *defaults, *validate_only))
+                let defaults = self.counting_voters(draft.image(), *defaults);
+                Reply::Created(draft.create_topics(topics, defaults, *validate_only))
             }
             Request::CreatePartitions { topics, validate_only } => {
                 Reply::Each(draft.create_partitions(topics, *validate_only, call.is_retry))
@@ -215,7 +232,51 @@ impl<'a> Active<'a> {
             Request::AlterConfigs { changes, validate_only } => {
                 Reply::Each(draft.alter_configs(changes, *validate_only))
             }
+            Request::Reassign(requests) => {
+                Reply::Each(requests.iter().map(|it| draft.reassign(it, call.is_retry)).collect())
+            }
+            Request::Elect(election, ids) => {
+                Reply::Each(ids.iter().map(|id| draft.elect_leader(*election, *id)).collect())
+            }
+            Request::Unregister(id) => {
+                let outcome = draft.unregister(*id);
+                Reply::Each(vec![if call.is_retry { Ok(()) } else { outcome }])
+            }
+            Request::UpdateFeatures { updates, validate_only } => {
+                Reply::Each(vec![draft.update_features(updates, *validate_only)])
+            }
+            Request::DescribeQuorum => Reply::Quorum(self.progress()),
         })
+    }
+
+    /// A voter that is also a broker belongs to the cluster's size before it has registered.
+    fn counting_voters(&self, image: &Image, defaults: TopicDefaults) -> TopicDefaults {
+        let mut brokers = self.shared.roles.brokers();
+        brokers.extend(image.brokers().map(|broker| broker.id));
+        let announced_brokers = defaults.announced_brokers.max(brokers.len());
+        TopicDefaults { announced_brokers, ..defaults }
+    }
+
+    /// The quorum's own members, and then the other brokers that are following the log.
+    fn progress(&self) -> Progress {
+        let (image, presence) = (self.shared.image(), &self.shared.presence);
+        let mut progress = self.shared.quorum.progress();
+        for broker in image.brokers() {
+            if let Liveness::Heard { applied } = presence.of(broker)
+                && progress.readers.iter().all(|reader| reader.node_id != broker.id)
+            {
+                // Brokers are not sent the quorum's own entries.
+                let is_current = applied >= image.offset();
+                progress.readers.push(Reader {
+                    node_id: broker.id,
+                    disk_id: broker.disk_id,
+                    votes: false,
+                    end: Some(if is_current { progress.committed_end } else { applied + 1 }),
+                    silence: presence.silence(broker),
+                });
+            }
+        }
+        progress
     }
 
     /// Gives the offset of the image that shows the draft's decisions.

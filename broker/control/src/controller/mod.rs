@@ -22,7 +22,7 @@ use uuid::Uuid;
 use self::active::Term;
 use self::feed::{Feed, Machine};
 use self::presence::Presence;
-use self::transport::Links;
+use self::transport::{Links, Roles};
 use crate::Fatal;
 use crate::settings::{self, ControllerSettings};
 
@@ -38,6 +38,7 @@ struct Shared {
     quorum: Quorum,
     feed: watch::Receiver<Feed>,
     presence: Presence,
+    roles: Arc<Roles>,
     /// Set while this node is the active controller.
     term: watch::Sender<Option<Term>>,
     stop: CancellationToken,
@@ -61,12 +62,14 @@ impl Controller {
             snapshot_interval_entries: QuorumOptions::SNAPSHOT_INTERVAL_ENTRIES,
         };
         let (machine, feed) = Machine::new();
-        let links = Links::new(host.net.clone(), config.node_id);
+        let roles = Roles::new(config.node_id, config.roles.broker);
+        let links = Links::new(host.net.clone(), config.node_id, roles.clone());
         let settings = ControllerSettings::new(config);
         let shared = Arc::new(Shared {
             quorum: Quorum::start(host, options, machine, links).await?,
             feed,
             presence: Presence::new(settings.session_timeout),
+            roles,
             settings,
             term: watch::Sender::new(None),
             stop: CancellationToken::new(),
@@ -83,9 +86,9 @@ impl Controller {
         let (shared, peer) = (&self.shared, link.peer);
         let serving = async {
             match peer.channel {
-                Channel::Quorum => transport::serve(&shared.quorum, link).await,
+                Channel::Quorum => transport::serve(&shared.quorum, &shared.roles, link).await,
                 Channel::Controller => link::serve(shared, link).await,
-                Channel::Replication => Ok(()),
+                Channel::Replication | Channel::Transactions => Ok(()),
             }
         };
         if let Some(Err(error)) = shared.stop.run_until_cancelled(serving).await {

@@ -120,6 +120,13 @@ impl Presence {
         if deadline.is_some() && !is_succeeded { Liveness::Awaited } else { Liveness::Gone }
     }
 
+    /// The time since a process was last heard from, while its session lasts.
+    pub fn silence(&self, broker: &Broker) -> Option<Duration> {
+        let deadline =
+            self.table.lock().processes.get(&(broker.id, broker.incarnation))?.deadline?;
+        Some(self.session_timeout.saturating_sub(deadline - Instant::now()))
+    }
+
     /// Lets deadlines pass, but only in time during which this process was running.
     pub async fn keep_time(&self) {
         loop {

@@ -1,6 +1,6 @@
 //! The quorum's messages over peer links: one call at a time on each link, and idle links kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,15 +19,42 @@ const MAX_IDLE: Duration = Duration::from_secs(2);
 /// Ends a link whose caller has gone. Long enough for a snapshot to arrive.
 const SERVE_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Which voters are brokers too. The list of voters does not say, so each says it in its replies.
+pub struct Roles {
+    is_broker: bool,
+    brokers: Mutex<BTreeSet<NodeId>>,
+}
+
+impl Roles {
+    pub fn new(node_id: NodeId, is_broker: bool) -> Arc<Self> {
+        let brokers = Mutex::new(is_broker.then_some(node_id).into_iter().collect());
+        Arc::new(Self { is_broker, brokers })
+    }
+
+    pub fn brokers(&self) -> BTreeSet<NodeId> {
+        self.brokers.lock().clone()
+    }
+
+    fn note(&self, voter: NodeId, is_broker: bool) {
+        let mut brokers = self.brokers.lock();
+        if is_broker {
+            brokers.insert(voter);
+        } else {
+            brokers.remove(&voter);
+        }
+    }
+}
+
 pub struct Links {
+    roles: Arc<Roles>,
     net: Arc<dyn Net>,
     node_id: NodeId,
     idle: Mutex<BTreeMap<NodeId, Vec<(Instant, Link)>>>,
 }
 
 impl Links {
-    pub fn new(net: Arc<dyn Net>, node_id: NodeId) -> Self {
-        Self { net, node_id, idle: Mutex::default() }
+    pub fn new(net: Arc<dyn Net>, node_id: NodeId, roles: Arc<Roles>) -> Self {
+        Self { roles, net, node_id, idle: Mutex::default() }
     }
 
     fn take_idle(&self, to: NodeId) -> Option<Link> {
@@ -39,7 +66,8 @@ impl Links {
 
     async fn exchange(&self, to: NodeId, mut link: Link, request: &Bytes) -> Result<Bytes, Error> {
         link.send(request).await?;
-        let reply = link.receive().await?;
+        let (is_broker, reply) = link.receive().await?;
+        self.roles.note(to, is_broker);
         self.idle.lock().entry(to).or_default().push((Instant::now(), link));
         Ok(reply)
     }
@@ -66,11 +94,11 @@ impl Transport for Links {
     }
 }
 
-pub async fn serve(quorum: &Quorum, mut link: Link) -> Result<(), Error> {
+pub async fn serve(quorum: &Quorum, roles: &Roles, mut link: Link) -> Result<(), Error> {
     loop {
         let exchange = async {
             let request = link.receive().await?;
-            link.send(&quorum.handle(request).await).await
+            link.send(&(roles.is_broker, quorum.handle(request).await)).await
         };
         match timeout(SERVE_TIMEOUT, exchange).await {
             Ok(outcome) => outcome?,

@@ -1,9 +1,14 @@
 //! The requests that clients make through a broker. Each gives one result for each item, in order.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use klamm_metadata::{ConfigChange, CreatedTopic, Image, NewPartitions, NewTopic, unknown_topic};
-use klamm_protocol::{Failure, ResponseError, TopicId, TopicRef, id_text};
+use klamm_metadata::{
+    ConfigChange, CreatedTopic, Election, FeatureUpdate, Image, MAX_PARTITIONS_PER_REQUEST,
+    NewPartitions, NewTopic, Reassignment, unknown_topic,
+};
+use klamm_protocol::{Failure, NodeId, PartitionId, ResponseError, TopicId, TopicRef, id_text};
+use klamm_quorum::Progress;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Session, each, wrong_reply};
@@ -73,10 +78,10 @@ impl Session {
             return vec![Err(failure); topics.len()];
         }
         // Names become ids first, so that a retry cannot delete a later topic of the same name.
-        if let Err(failure) = self.call_within(patience, Request::Refresh).await {
-            return vec![Err(failure); topics.len()];
-        }
-        let image = self.image();
+        let image = match self.latest_image(patience).await {
+            Ok(image) => image,
+            Err(failure) => return vec![Err(failure); topics.len()],
+        };
         let mut results: Vec<_> = topics.iter().map(|topic| resolve(&image, topic)).collect();
         let ids: Vec<_> = results.iter().flatten().map(|(id, _)| *id).collect();
         let outcomes =
@@ -97,6 +102,69 @@ impl Session {
         let count = changes.len();
         let request = Request::AlterConfigs { changes, validate_only };
         each(count, self.call_within(Duration::ZERO, request).await)
+    }
+
+    /// An image that shows everything the controller had decided when this was called.
+    pub async fn latest_image(&self, patience: Duration) -> Result<Arc<Image>, Failure> {
+        self.call_within(patience, Request::Refresh).await.map(|_| self.image())
+    }
+
+    pub async fn reassign(
+        &self,
+        requests: Vec<Reassignment>,
+        patience: Duration,
+    ) -> Vec<Result<(), Failure>> {
+        self.call_in_parts(requests, patience, Request::Reassign).await
+    }
+
+    pub async fn elect_leaders(
+        &self,
+        election: Election,
+        partitions: Vec<PartitionId>,
+        patience: Duration,
+    ) -> Vec<Result<(), Failure>> {
+        self.call_in_parts(partitions, patience, |part| Request::Elect(election, part)).await
+    }
+
+    pub async fn unregister(&self, broker: NodeId) -> Result<(), Failure> {
+        each(1, self.call_within(Duration::ZERO, Request::Unregister(broker)).await).remove(0)
+    }
+
+    pub async fn update_features(
+        &self,
+        updates: Vec<FeatureUpdate>,
+        validate_only: bool,
+        patience: Duration,
+    ) -> Result<(), Failure> {
+        let request = Request::UpdateFeatures { updates, validate_only };
+        each(1, self.call_within(patience, request).await).remove(0)
+    }
+
+    pub async fn describe_quorum(&self) -> Result<Progress, Failure> {
+        match self.call_within(Duration::ZERO, Request::DescribeQuorum).await? {
+            Reply::Quorum(progress) => Ok(progress),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    /// Keeps each entry of the metadata log small, however many partitions a client names.
+    async fn call_in_parts<T: Clone>(
+        &self,
+        items: Vec<T>,
+        patience: Duration,
+        request: impl Fn(Vec<T>) -> Request,
+    ) -> Vec<Result<(), Failure>> {
+        let mut results = Vec::new();
+        for part in items.chunks(MAX_PARTITIONS_PER_REQUEST) {
+            match self.call_within(patience, request(part.to_vec())).await {
+                Ok(reply) => results.extend(each(part.len(), Ok(reply))),
+                Err(failure) => {
+                    results.resize(items.len(), Err(failure));
+                    break;
+                }
+            }
+        }
+        results
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use klamm_config::BrokerConfig;
 use klamm_host::Host;
-use klamm_metadata::{Image, IsrChange, LogEnd, NodeIdInUse, Policy, Process};
+use klamm_metadata::{Image, IsrChange, LogEnd, NodeIdInUse, Policy, Process, throttle_settings};
 use klamm_protocol::{Failure, NodeId, PartitionId, ResponseError};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -35,6 +35,7 @@ pub struct Registration {
     /// Each log, with its last leader epoch (-1 for none) and its end offset.
     pub logs: Vec<(PartitionId, i32, i64)>,
     pub damaged: Vec<PartitionId>,
+    pub has_lost_directory: bool,
 }
 
 /// A handle. Dropping the last one closes the links, and so has the broker fenced.
@@ -49,18 +50,22 @@ pub struct Session {
 
 impl Session {
     pub fn start(host: Host, config: &BrokerConfig, registration: Registration) -> Self {
-        let Registration { disk_id, cluster_id, logs, damaged } = registration;
+        let Registration { disk_id, cluster_id, logs, damaged, has_lost_directory } = registration;
         let shared = Arc::new(Shared::new(host, config, disk_id, cluster_id));
         let end = |(id, last_epoch, end_offset)| (id, LogEnd { last_epoch, end_offset });
+        let mut registered_settings = Policy::of(config).to_settings();
+        registered_settings.extend(throttle_settings(config));
         let process = Process {
             id: config.node_id,
+            cluster_name: config.cluster_name.clone(),
             incarnation: shared.incarnation,
             disk_id,
             rack: config.broker_rack.clone(),
             endpoints: settings::endpoints(config),
-            settings: Policy::of(config).to_settings(),
+            settings: registered_settings,
             logs: logs.into_iter().map(end).collect(),
             damaged,
+            has_lost_directory,
         };
         let stop = CancellationToken::new();
         for controller in 0..config.voters.len() {
@@ -195,9 +200,11 @@ async fn stay_registered(shared: &Shared, process: Process) -> Fatal {
     };
     tracing::info!(epoch, "registered with the controller");
     shared.epoch.send_replace(Some(epoch));
-    let is_replaced = |image: &Image| image.broker(id).is_none_or(|broker| broker.epoch != epoch);
-    watch_for(shared.images.subscribe(), |image| is_replaced(image).then_some(Fatal::Replaced(id)))
-        .await
+    let ending = |image: &Arc<Image>| match image.broker(id) {
+        Some(broker) => (broker.epoch != epoch).then_some(Fatal::Replaced(id)),
+        None => Some(Fatal::Removed(id)),
+    };
+    watch_for(shared.images.subscribe(), ending).await
 }
 
 async fn register(shared: &Shared, process: Process) -> Result<i64, Fatal> {
@@ -206,6 +213,7 @@ async fn register(shared: &Shared, process: Process) -> Result<i64, Fatal> {
         match shared.call(Request::Register(process.clone())).await {
             Reply::Registered(Ok(epoch)) => return Ok(epoch),
             Reply::Registered(Err(NodeIdInUse)) => {}
+            Reply::Refused(reason) => return Err(Fatal::Refused(reason)),
             _ => return Err(Fatal::Refused(wrong_reply().message)),
         }
         // The other process may be dead, and not yet fenced for its silence.

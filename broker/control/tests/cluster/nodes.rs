@@ -120,8 +120,9 @@ impl Cluster {
             let listener = host.net.listen("", port(id), SocketOptions::default()).await.unwrap();
             tasks.spawn(accept(id, started, listener));
         }
+        let (logs, damaged) = (Vec::new(), Vec::new());
         let registration =
-            Registration { disk_id, cluster_id, logs: Vec::new(), damaged: Vec::new() };
+            Registration { disk_id, cluster_id, logs, damaged, has_lost_directory: false };
         let session = Session::start(host, &config, registration);
         let (applying, mut images) = (session.clone(), session.images());
         tasks.spawn(async move {

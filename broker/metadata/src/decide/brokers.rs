@@ -2,13 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use klamm_protocol::NodeId;
+use klamm_protocol::{Failure, NodeId, ResponseError};
 
 use super::Draft;
 use super::election::Patience;
 use crate::{LogEnd, NodeIdInUse, Process, Record};
 
 impl Draft {
+    /// The first process to give the cluster a name fixes it. The error says why another is refused.
+    pub fn check_cluster_name(&mut self, process: &Process) -> Result<(), String> {
+        match (self.image.cluster_name(), &process.cluster_name) {
+            (Some(ours), Some(theirs)) if ours != theirs => {
+                return Err(format!(
+                    "its zookeeper.connect has the path {theirs}, but these controllers serve the \
+                     cluster at {ours}; correct the path, or give {theirs} controllers of its own"
+                ));
+            }
+            (None, Some(name)) => self.write(Record::ClusterNamed { name: name.clone() }),
+            _ => {}
+        }
+        Ok(())
+    }
+
     /// Registers a new process, fenced, and gives its broker epoch. Asking again changes nothing.
     ///
     /// `predecessor_running` says whether the process now registered under this id is heard from.
@@ -48,7 +63,8 @@ impl Draft {
         for partition in self.partitions_where(|partition| partition.replicas.contains(&id)) {
             // A log that this disk never created is empty, not lost.
             let log = logs.get(&partition).copied().unwrap_or(LogEnd::EMPTY);
-            let intact = same_disk && !damaged.contains(&partition);
+            let is_gone = process.has_lost_directory && !logs.contains_key(&partition);
+            let intact = same_disk && !is_gone && !damaged.contains(&partition);
             self.update(partition, |edit| {
                 edit.withdraw(&[id]);
                 edit.note_restart(id, intact.then_some(log));
@@ -84,6 +100,23 @@ impl Draft {
             self.set_state(id, broker.fenced, true);
             self.withdraw(&[id]);
         }
+    }
+
+    /// Forgets a broker that is not coming back. If it does, nothing on its disk is trusted.
+    pub fn unregister(&mut self, id: NodeId) -> Result<(), Failure> {
+        if self.image.broker(id).is_none() {
+            let message = format!("broker {id} is not registered; there is nothing to unregister");
+            return Err(Failure::new(ResponseError::BrokerIdNotRegistered, message));
+        }
+        self.write(Record::BrokerUnregistered { id });
+        for partition in self.partitions_where(|partition| partition.replicas.contains(&id)) {
+            self.update(partition, |edit| {
+                edit.withdraw(&[id]);
+                edit.note_restart(id, None);
+                edit.elect(Patience::Wait);
+            });
+        }
+        Ok(())
     }
 
     fn set_state(&mut self, id: NodeId, fenced: bool, stopping: bool) {

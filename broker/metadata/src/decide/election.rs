@@ -1,9 +1,10 @@
 //! Who is in sync, who is eligible, and who leads. Every change to a partition goes through `Edit`.
 
-use klamm_protocol::{NodeId, PartitionId};
+use klamm_protocol::{Failure, NodeId, PartitionId, ResponseError};
 
+use super::topics::unknown_partition;
 use super::{Draft, Policy};
-use crate::{Image, LogEnd, Partition, Topic};
+use crate::{Election, Image, LogEnd, Partition, Topic};
 
 /// Bounds the entry, and the disturbance, of one round of moving leadership back.
 const MAX_PREFERRED_ELECTIONS: usize = 1000;
@@ -63,7 +64,7 @@ impl<'a> Edit<'a> {
 
     /// Brings `min_isr` in line with the settings.
     pub fn follow_min_isr(&mut self) {
-        let min_isr = self.policy().min_isr_among(self.state.replicas.len());
+        let min_isr = self.policy().min_isr_among(self.state.original_replicas().len());
         // Under the new minimum a leader may move on without the ELR. With no leader nothing
         // moves, and the ELR is the only way back.
         if min_isr != self.state.min_isr && self.state.leader.is_some() {
@@ -84,15 +85,39 @@ impl<'a> Edit<'a> {
             // A restarted replica may have come back from an old copy of its volume. Only the
             // others' logs can show that.
             let others_away = self.state.elr.iter().any(|other| !self.image.is_live(*other));
-            if patience == Patience::Wait && self.log_at_restart(eligible).is_some() && others_away
-            {
+            let is_doubtful = others_away && self.log_at_restart(eligible).is_some();
+            if is_doubtful && (patience == Patience::Wait || !self.is_vouched_for(eligible)) {
+                if patience == Patience::Spent && self.policy().is_unclean() {
+                    return self.elect_unclean();
+                }
                 self.postponed = true;
                 return self.set_leader(None);
             }
             self.set_isr(vec![eligible]);
             return self.set_leader(Some(eligible));
         }
-        let any = self.most_complete(&self.state.replicas).filter(|_| self.policy().is_unclean());
+        if self.policy().is_unclean() { self.elect_unclean() } else { self.set_leader(None) }
+    }
+
+    /// Whether enough replicas are here to have seen every acknowledged write, and none of them
+    /// came back with more than `candidate`.
+    fn is_vouched_for(&self, candidate: NodeId) -> bool {
+        let Partition { replicas, adding, elr, min_isr, .. } = &self.state;
+        let witnesses = replicas.iter().filter(|replica| {
+            self.image.is_live(**replica) && (!adding.contains(replica) || elr.contains(replica))
+        });
+        let log = self.log_at_restart(candidate);
+        witnesses.clone().count() >= *min_isr
+            && witnesses.into_iter().all(|witness| self.log_at_restart(*witness) <= log)
+    }
+
+    fn elect_unclean(&mut self) {
+        // An eligible replica that is here gives way only to a log known to be longer. One that is
+        // being added may hold next to nothing, though it never restarted.
+        let restarted: Vec<_> = self.state.restarted.iter().map(|(replica, _)| *replica).collect();
+        let any = (self.most_complete(&self.state.elr).and(self.most_complete(&restarted)))
+            .or_else(|| self.most_complete(&self.state.original_replicas()))
+            .or_else(|| self.most_complete(&self.state.adding));
         self.set_leader(any);
         if let Some(leader) = any {
             self.state.elr.clear();
@@ -142,8 +167,9 @@ impl<'a> Edit<'a> {
         self.state.restarted.iter().find(|(other, _)| *other == replica).map(|(_, log)| *log)
     }
 
-    fn policy(&self) -> Policy {
-        Policy::resolve(self.image, &self.topic.configs, &self.state.replicas, self.fallback)
+    pub fn policy(&self) -> Policy {
+        let replicas = self.state.original_replicas();
+        Policy::resolve(self.image, &self.topic.configs, &replicas, self.fallback)
     }
 }
 
@@ -155,9 +181,41 @@ impl Draft {
         }
     }
 
-    /// Stops waiting for absent eligible replicas, and elects the longest log that is here.
+    /// Stops waiting for absent eligible replicas, if those that are here vouch for the longest log.
     pub fn elect_overdue(&mut self, id: PartitionId) {
         self.update(id, |edit| edit.elect(Patience::Spent));
+    }
+
+    /// An election that a client asks for.
+    pub fn elect_leader(&mut self, election: Election, id: PartitionId) -> Result<(), Failure> {
+        let partition = self.image.partition(id).ok_or_else(unknown_partition)?;
+        if !election.is_needed(partition) {
+            let message = "the partition already has the leader that this election would give it";
+            return Err(Failure::new(ResponseError::ElectionNotNeeded, message));
+        }
+        let (preferred, replicas) = (partition.replicas[0], &partition.replicas);
+        match election {
+            Election::Preferred if partition.isr.contains(&preferred) => {
+                self.update(id, |edit| edit.set_leader(Some(preferred)));
+            }
+            Election::Preferred => {
+                let message = format!("broker {preferred} is not in sync; try again once it is");
+                return Err(Failure::new(ResponseError::PreferredLeaderNotAvailable, message));
+            }
+            Election::Unclean if replicas.iter().any(|replica| self.image.is_live(*replica)) => {
+                self.update(id, |edit| {
+                    edit.elect(Patience::Spent);
+                    if edit.state.leader.is_none() {
+                        edit.elect_unclean();
+                    }
+                });
+            }
+            Election::Unclean => {
+                let message = format!("none of the brokers {replicas:?} is running; start one");
+                return Err(Failure::new(ResponseError::EligibleLeadersNotAvailable, message));
+            }
+        }
+        Ok(())
     }
 
     /// Moves leadership back to preferred replicas that are in sync.

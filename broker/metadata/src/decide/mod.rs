@@ -3,9 +3,11 @@
 mod brokers;
 mod configs;
 mod election;
+mod features;
 mod isr;
 mod placing;
 mod policy;
+mod reassign;
 #[cfg(test)]
 mod tests;
 mod topics;
@@ -15,10 +17,10 @@ use std::ops::Range;
 use klamm_protocol::PartitionId;
 pub use placing::{MAX_PARTITIONS, MAX_PARTITIONS_PER_REQUEST};
 pub use policy::Policy;
-pub use topics::{check_topic_name, is_internal_topic, unknown_topic};
+pub use topics::{check_topic_name, is_internal_topic, unknown_partition, unknown_topic};
 use uuid::Uuid;
 
-use crate::{FEATURE_LEVEL, Image, Partition, Record, Topic};
+use crate::{FEATURE_LEVEL, FEATURES, Image, Partition, Record, Topic};
 
 const PRODUCER_ID_BLOCK: i64 = 1000;
 
@@ -53,10 +55,13 @@ impl Draft {
         self.records
     }
 
-    /// Writes the cluster's first record, unless that has been done.
+    /// Writes the cluster's first records, unless that has been done.
     pub fn found(&mut self, cluster_id: Uuid) {
         if self.image.feature_level() == 0 {
             self.write(Record::Cluster { id: cluster_id, feature_level: FEATURE_LEVEL });
+            for (name, levels) in FEATURES {
+                self.write(Record::Feature { name: (*name).into(), level: *levels.end() });
+            }
         }
     }
 
@@ -78,6 +83,7 @@ impl Draft {
         let Some(before) = topic.partition(id.index) else { return };
         let mut edit = election::Edit::new(&self.image, self.policy, topic, before.clone());
         change(&mut edit);
+        edit.complete_reassignment();
         if edit.postponed {
             self.postponed.push(id);
         }

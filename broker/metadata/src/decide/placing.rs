@@ -48,35 +48,34 @@ impl Draft {
             return Err(Failure::new(ResponseError::BrokerNotAvailable, message));
         }
         usable.extend(absent.into_iter().take(replicas.saturating_sub(usable.len())));
-        let brokers: Vec<_> = usable
-            .into_iter()
-            .map(|Broker { id, rack, .. }| klamm_placement::Broker {
-                id: *id,
-                rack: rack.as_deref(),
-                load: self.image.load(*id),
-            })
-            .collect();
+        let brokers = self.placeable(usable);
         let existing: Vec<_> = existing.iter().map(|known| known.replicas.as_slice()).collect();
         klamm_placement::assign(&brokers, &existing, added, replicas).map_err(|error| {
             Failure::new(ResponseError::InvalidReplicationFactor, error.to_string())
         })
     }
 
-    /// Checks a client's own choice of `replicas` brokers for each partition.
+    pub(super) fn placeable<'a>(
+        &self,
+        brokers: impl IntoIterator<Item = &'a Broker>,
+    ) -> Vec<klamm_placement::Broker<'a>> {
+        let describe = |Broker { id, rack, .. }: &'a Broker| klamm_placement::Broker {
+            id: *id,
+            rack: rack.as_deref(),
+            load: self.image.load(*id),
+        };
+        brokers.into_iter().map(describe).collect()
+    }
+
+    /// Checks a client's own choice of `replicas` brokers for each new partition.
     pub(super) fn check_assignments(
         &self,
         assignments: &[Vec<NodeId>],
         replicas: usize,
     ) -> Result<(), Failure> {
         for brokers in assignments {
-            let unknown = brokers.iter().find(|id| self.image.broker(**id).is_none());
-            let problem = if brokers.is_empty() {
-                "is empty; name at least one broker".into()
-            } else if let Some(id) = unknown {
-                format!("names broker {id}, which has never registered; name only known brokers")
-            } else if BTreeSet::from_iter(brokers).len() != brokers.len() {
-                "names a broker twice; each replica needs its own broker".into()
-            } else if brokers.len() != replicas {
+            self.check_brokers(brokers)?;
+            let problem = if brokers.len() != replicas {
                 format!(
                     "differs in length from the other partitions; give each {replicas} replicas"
                 )
@@ -85,13 +84,33 @@ impl Draft {
             } else {
                 continue;
             };
-            let message = format!("the replica assignment {brokers:?} {problem}");
-            return Err(Failure::new(ResponseError::InvalidReplicaAssignment, message));
+            return Err(bad_assignment(brokers, &problem));
         }
         Ok(())
     }
 
-    pub(super) fn add_partitions(&mut self, topic: TopicId, assignments: Vec<Vec<NodeId>>) {
+    /// Checks that these brokers can be one partition's replicas.
+    pub(super) fn check_brokers(&self, brokers: &[NodeId]) -> Result<(), Failure> {
+        let unknown = brokers.iter().find(|id| self.image.broker(**id).is_none());
+        let problem = if brokers.is_empty() {
+            "is empty; name at least one broker".into()
+        } else if let Some(id) = unknown {
+            format!("names broker {id}, which is not registered; name only known brokers")
+        } else if BTreeSet::from_iter(brokers).len() != brokers.len() {
+            "names a broker twice; each replica needs its own broker".into()
+        } else {
+            return Ok(());
+        };
+        Err(bad_assignment(brokers, &problem))
+    }
+
+    /// `wanted_replicas` is a replication factor to grow to, if the assignments fall short of it.
+    pub(super) fn add_partitions(
+        &mut self,
+        topic: TopicId,
+        assignments: Vec<Vec<NodeId>>,
+        wanted_replicas: Option<usize>,
+    ) {
         for replicas in assignments {
             let Some(known) = self.image.topic_by_id(topic) else { return };
             let id = PartitionId { topic, index: known.partitions.len() as i32 };
@@ -103,15 +122,18 @@ impl Draft {
             let state = Partition {
                 elr: if isr.len() < min_isr { absent } else { Vec::new() },
                 leader: isr.first().copied(),
+                wanted_replicas: wanted_replicas.filter(|wanted| *wanted > replicas.len()),
                 replicas,
                 isr,
-                restarted: Vec::new(),
-                leader_epoch: 0,
-                partition_epoch: 0,
                 min_isr,
-                last_unclean_epoch: None,
+                ..Partition::default()
             };
             self.write(Record::partition(id, state));
         }
     }
+}
+
+fn bad_assignment(brokers: &[NodeId], problem: &str) -> Failure {
+    let message = format!("the replica assignment {brokers:?} {problem}");
+    Failure::new(ResponseError::InvalidReplicaAssignment, message)
 }

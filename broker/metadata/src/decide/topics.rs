@@ -14,8 +14,10 @@ const SAFE_REPLICAS: usize = 3;
 /// Beyond this, a broker that stays away finds the oldest deleted logs unknown and sets them aside.
 const MAX_TOMBSTONES: usize = 100_000;
 
+pub(super) const INTERNAL_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
+
 pub fn is_internal_topic(name: &str) -> bool {
-    matches!(name, "__consumer_offsets" | "__transaction_state")
+    INTERNAL_TOPICS.contains(&name)
 }
 
 pub fn check_topic_name(name: &str) -> Result<(), Failure> {
@@ -68,7 +70,8 @@ impl Draft {
             if !validate_only {
                 self.write(Record::TopicCreated { id: *id, name: topic.name.clone() });
                 self.write(Record::TopicConfigs { id: *id, configs });
-                self.add_partitions(*id, assignments);
+                let wanted = topic.replication_factor.filter(|_| is_internal_topic(&topic.name));
+                self.add_partitions(*id, assignments, wanted.map(|wanted| wanted as usize));
             }
             Ok(created)
         };
@@ -137,7 +140,9 @@ impl Draft {
         let size = registered.max(defaults.announced_brokers).max(1);
         let replicas = match topic.replication_factor.or(defaults.replication_factor) {
             None => SAFE_REPLICAS.min(size),
-            Some(asked @ 1..) if is_internal_topic(&topic.name) => size.min(asked as usize),
+            Some(asked @ 1..) if is_internal_topic(&topic.name) => {
+                registered.clamp(1, asked as usize)
+            }
             Some(asked @ 1..) if asked as usize <= size => asked as usize,
             Some(asked) => {
                 let message = format!(
@@ -177,7 +182,7 @@ impl Draft {
             }
             let assignments = self.lay_out_growth(topic, request, &mut budget)?;
             if !validate_only {
-                self.add_partitions(topic.id, assignments);
+                self.add_partitions(topic.id, assignments, None);
             }
             Ok(())
         };
@@ -204,7 +209,8 @@ impl Draft {
             );
             return Err(Failure::new(ResponseError::InvalidRequest, message));
         }
-        let (added, replicas) = ((count - current) as usize, topic.partitions[0].replicas.len());
+        let added = (count - current) as usize;
+        let replicas = topic.partitions[0].target_replicas().len();
         self.check_room(added, budget)?;
         let Some(assignments) = &request.assignments else {
             return self.place(&topic.partitions, added, replicas);
@@ -259,7 +265,7 @@ fn describe(topic: &Topic) -> CreatedTopic {
     CreatedTopic {
         id: topic.id,
         partitions: topic.partitions.len() as i32,
-        replication_factor: topic.partitions[0].replicas.len() as i16,
+        replication_factor: topic.partitions[0].target_replicas().len() as i16,
         configs: topic.configs.clone(),
     }
 }
@@ -277,4 +283,8 @@ pub(super) fn named_twice(name: &str) -> Failure {
 
 pub fn unknown_topic(name: &str) -> Failure {
     Failure::new(ResponseError::UnknownTopicOrPartition, format!("topic '{name}' does not exist"))
+}
+
+pub fn unknown_partition() -> Failure {
+    Failure::new(ResponseError::UnknownTopicOrPartition, "there is no such topic or partition")
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use klamm_protocol::{Failure, ResponseError, StrBytes};
+use klamm_metadata::{Image, unknown_partition};
+use klamm_protocol::{Failure, PartitionId, ResponseError, StrBytes};
 
 pub fn invalid_request(message: impl Into<String>) -> Failure {
     Failure::new(ResponseError::InvalidRequest, message)
@@ -17,6 +18,11 @@ pub fn patience(timeout_ms: i32) -> Duration {
 /// An item's error code and message.
 pub fn verdict<T>(result: &Result<T, Failure>) -> (i16, Option<StrBytes>) {
     result.as_ref().err().map_or((0, None), |failure| (failure.code.code(), Some(failure.text())))
+}
+
+pub fn find_partition(image: &Image, topic: &str, index: i32) -> Result<PartitionId, Failure> {
+    let topic = image.topic(topic).filter(|topic| topic.partition(index).is_some());
+    topic.map(|topic| PartitionId { topic: topic.id, index }).ok_or_else(unknown_partition)
 }
 
 /// The keys that occur more than once.

@@ -1,15 +1,19 @@
-//! ApiVersions: which requests this broker serves, and in which versions.
+//! ApiVersions: which requests this broker serves, in which versions, and from version 3 the
+//! levels of its features.
 
 use klamm_protocol::messages::api_versions_response::ApiVersion;
 use klamm_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use klamm_protocol::{ResponseError, id_text};
 
 use super::table::Api;
-use super::{Call, TABLE};
+use super::{Call, TABLE, features};
 
 pub async fn handle(call: &Call, request: ApiVersionsRequest) -> ApiVersionsResponse {
     match check(call, &request) {
-        Ok(()) => ApiVersionsResponse::default().with_api_keys(TABLE.iter().map(row).collect()),
+        Ok(()) => {
+            let rows = TABLE.iter().map(row).collect();
+            features::announce(call, ApiVersionsResponse::default().with_api_keys(rows))
+        }
         Err(error) => ApiVersionsResponse::default().with_error_code(error.code()),
     }
 }

@@ -7,8 +7,8 @@ use klamm_protocol::{Failure, StrBytes};
 use super::Call;
 use super::admin::{ask_about_valid, invalid_request, repeated};
 
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
+pub const TOPIC: i8 = 2;
+pub const BROKER: i8 = 4;
 
 /// This broker's file, under the dynamic settings in `image`.
 pub fn settings_in_force(call: &Call, image: &Image) -> BrokerConfig {

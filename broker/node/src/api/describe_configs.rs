@@ -45,7 +45,7 @@ fn describe(
         ConfigResource::Topic(name) => {
             check_topic_name(&name)?;
             let topic = image.topic(&name).ok_or_else(|| unknown_topic(&name))?;
-            let replicas = topic.partition(0).map_or(1, |first| first.replicas.len());
+            let replicas = topic.partition(0).map_or(1, |first| first.original_replicas().len());
             Ok(settings.describe_topic(&topic.configs, replicas))
         }
     }

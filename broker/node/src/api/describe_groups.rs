@@ -1,18 +1,19 @@
-//! DescribeGroups: each group's state and members.
+//! DescribeGroups: each classic group's state and members.
 //!
-//! An unknown group is `Dead`, and from version 6 also an error.
+//! Any other group is `Dead`, and from version 6 also an error.
 
 use std::collections::BTreeSet;
 
+use klamm_coordinator::Shard;
 use klamm_protocol::messages::describe_groups_response::DescribedGroup;
 use klamm_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
-use klamm_protocol::{ResponseError, StrBytes};
+use klamm_protocol::{Failure, ResponseError, StrBytes};
 
 use super::Call;
 
 /// One bit for each ACL operation on a group: read (3), delete (6), describe (8) and both on
 /// configs (10, 11). With no authorizer, a client may do them all.
-const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
+pub(super) const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 
 pub async fn handle(call: &Call, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
     // A repeat is answered once, or a small request could ask for a huge reply.
@@ -30,12 +31,21 @@ pub async fn handle(call: &Call, request: DescribeGroupsRequest) -> DescribeGrou
 fn describe(call: &Call, id: &GroupId) -> DescribedGroup {
     let coordinator = call.broker.groups.coordinator(id);
     let dead = DescribedGroup::default().with_group_state(StrBytes::from_static_str("Dead"));
-    match coordinator.and_then(|coordinator| coordinator.glance(|shard, _| shard.describe(id))) {
-        Ok(Some(group)) => group,
-        Ok(None) if call.version < 6 => dead,
-        Ok(None) => dead
-            .with_error_code(ResponseError::GroupIdNotFound.code())
-            .with_error_message(Some(format!("Group {} not found.", id.as_str()).into())),
+    let find = |shard: &Shard| shard.describe(id).ok_or_else(|| not_found(shard, id, "classic"));
+    match coordinator.and_then(|coordinator| coordinator.glance(|shard, _| find(shard))) {
+        Ok(Ok(group)) => group,
+        Ok(Err(_)) if call.version < 6 => dead,
+        Ok(Err(failure)) => {
+            dead.with_error_code(failure.code.code()).with_error_message(Some(failure.text()))
+        }
         Err(error) => DescribedGroup::default().with_error_code(error.code()),
     }
+}
+
+pub(super) fn not_found(shard: &Shard, id: &str, kind: &str) -> Failure {
+    let message = match shard.contains(id) {
+        true => format!("Group {id} is not a {kind} group."),
+        false => format!("Group {id} not found."),
+    };
+    Failure::new(ResponseError::GroupIdNotFound, message)
 }

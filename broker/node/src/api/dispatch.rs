@@ -17,7 +17,7 @@ use klamm_protocol::{Failure, Malformed, StrBytes};
 use klamm_storage::Full;
 use tokio::time::Instant;
 
-use super::produce::Producing;
+use super::produce::{self, Checked, Producing};
 use super::{TABLE, api_versions};
 use crate::broker::Broker;
 
@@ -47,6 +47,8 @@ pub enum Close {
          speaks Kafka's protocol without TLS, or send less at a time"
     )]
     TooLarge { bytes: usize, limit_bytes: usize },
+    #[error("a request of {bytes} bytes did not arrive whole in time; send less at a time")]
+    Unfinished { bytes: usize },
     #[error("malformed request header ({0}); check that the client speaks Kafka's protocol")]
     Header(#[from] Malformed),
     #[error("malformed {key:?} v{version} request ({cause}); the client has a bug")]
@@ -91,7 +93,25 @@ impl Client {
         Self { broker, listener, host, producing: Producing::default() }
     }
 
-    /// A produce is appended before this returns. Other requests start when first polled.
+    /// Whether a transactional produce has yet to be appended. Nothing may be dispatched meanwhile.
+    pub fn is_verifying(&self) -> bool {
+        self.producing.verifying.is_some()
+    }
+
+    /// Waits until that produce is ready for `resume`. May be cancelled.
+    pub async fn verified(&mut self) -> Checked {
+        self.producing.verifying.as_mut().expect("a produce is being verified").await
+    }
+
+    pub fn resume(&mut self, checked: Checked) -> Result<Option<Pending>, Close> {
+        self.producing.verifying = None;
+        let (key, received_at) = (ApiKey::Produce, checked.received_at);
+        let reply = produce::resume(checked, &mut self.producing)?;
+        Ok(reply.map(|reply| Pending { key, reply: maybe_done(reply), received_at }))
+    }
+
+    /// A produce is appended before this returns, unless it is transactional. Other requests start
+    /// when first polled.
     pub fn dispatch(&mut self, received: Received, now: Instant) -> Result<Option<Pending>, Close> {
         let Received { mut frame, admitted } = received;
         let Heading { key, version, correlation_id, client_id } = Heading::take(&mut frame)?;

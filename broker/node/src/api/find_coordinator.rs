@@ -1,11 +1,13 @@
-//! FindCoordinator: which broker serves a group. From version 4 it takes several groups at once.
+//! FindCoordinator: which broker serves a group or a transactional id. From version 4 it takes
+//! several at once.
 //!
-//! The first request creates `__consumer_offsets`, and waits a little for it to save the client its
+//! The first request creates the internal topic, and waits a little for it to save the client its
 //! backoff.
 
 use std::time::Duration;
 
-use klamm_coordinator::{OFFSETS_TOPIC, partition_for};
+use klamm_coordinator::transactions::TransactionShard;
+use klamm_coordinator::{Shard, partition_for};
 use klamm_protocol::messages::find_coordinator_response::Coordinator;
 use klamm_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use klamm_protocol::{ResponseError, StrBytes};
@@ -13,24 +15,25 @@ use tokio::time::timeout;
 
 use super::Call;
 use super::cluster_view::{ClusterView, NO_BROKER};
+use crate::coordinating::Rules;
 
 const GROUP: i8 = 0;
+const TRANSACTION: i8 = 1;
 const CREATION_WAIT: Duration = Duration::from_secs(1);
 
 pub async fn handle(call: &Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
-    if request.key_type == GROUP && call.broker.cluster.image().topic(OFFSETS_TOPIC).is_none() {
-        create_offsets_topic(call).await;
-    }
+    let topic = match request.key_type {
+        GROUP => Some(ensure_topic::<Shard>(call).await),
+        TRANSACTION => Some(ensure_topic::<TransactionShard>(call).await),
+        _ => None,
+    };
     let view = ClusterView::of(call);
     let find = |key: StrBytes| {
-        let found = match request.key_type {
-            GROUP => locate(call, &view, &key).unwrap_or_else(|| {
+        let found = match topic {
+            Some(topic) => locate(call, &view, topic, &key).unwrap_or_else(|| {
                 refuse(ResponseError::CoordinatorNotAvailable, "no broker leads it yet; try again")
             }),
-            _ => refuse(
-                ResponseError::InvalidRequest,
-                "Klamm has no transactions or share groups yet; unset transactional.id",
-            ),
+            None => refuse(ResponseError::InvalidRequest, "Klamm has no share groups yet"),
         };
         found.with_key(key)
     };
@@ -48,21 +51,26 @@ pub async fn handle(call: &Call, request: FindCoordinatorRequest) -> FindCoordin
         .with_port(found.port)
 }
 
-async fn create_offsets_topic(call: &Call) {
-    let topics = vec![call.broker.groups.offsets_topic()];
+/// Tries to create the topic if it is missing, and gives its name.
+pub(super) async fn ensure_topic<R: Rules>(call: &Call) -> &'static str {
+    if call.broker.cluster.image().topic(R::TOPIC).is_some() {
+        return R::TOPIC;
+    }
+    let topics = vec![R::topic(&call.broker.config)];
     let creation = call.broker.cluster.create_topics(topics, false, Duration::ZERO);
     for result in timeout(CREATION_WAIT, creation).await.unwrap_or_default() {
         if let Some(failure) =
             result.err().filter(|it| it.code != ResponseError::TopicAlreadyExists)
         {
-            tracing::warn!("cannot create {OFFSETS_TOPIC} yet, so groups must wait: {failure}");
+            tracing::warn!("cannot create {} yet, so {}s must wait: {failure}", R::TOPIC, R::NOUN);
         }
     }
+    R::TOPIC
 }
 
-fn locate(call: &Call, view: &ClusterView, group_id: &str) -> Option<Coordinator> {
-    let topic = view.image.topic(OFFSETS_TOPIC)?;
-    let leader = view.leader(topic.partition(partition_for(group_id, topic.partitions.len()))?);
+fn locate(call: &Call, view: &ClusterView, topic: &str, key: &str) -> Option<Coordinator> {
+    let topic = view.image.topic(topic)?;
+    let leader = view.leader(topic.partition(partition_for(key, topic.partitions.len()))?);
     let endpoint = view.image.broker(*leader)?.endpoint(&call.listener)?;
     let found = Coordinator::default().with_node_id(leader);
     Some(found.with_host(endpoint.host.clone().into()).with_port(endpoint.port.into()))

@@ -21,16 +21,21 @@ pub async fn handle(call: &Call, request: JoinGroupRequest) -> JoinGroupResponse
 
 async fn join(call: &Call, request: &JoinGroupRequest) -> Result<JoinGroupResponse, ResponseError> {
     let coordinator = call.broker.groups.coordinator(&request.group_id)?;
-    let client = Client {
-        id: &call.client_id,
-        // As Java prints an address, which Kafka's tools show unchanged.
-        host: &format!("/{}", call.client_host),
-        version: call.version,
-        nonce: call.broker.host.entropy.uuid(),
-    };
+    let host = client_host(call);
+    let client = client(call, &host);
     match coordinator.meet(|shard, step, ticket| shard.join(step, ticket, &client, request)).await?
     {
         Reply::Join(response) => Ok(response),
         Reply::Sync(_) => unreachable!("a join is answered as one"),
     }
+}
+
+/// As Java prints an address, which Kafka's tools show unchanged.
+pub(super) fn client_host(call: &Call) -> String {
+    format!("/{}", call.client_host)
+}
+
+pub(super) fn client<'a>(call: &'a Call, host: &'a str) -> Client<'a> {
+    let nonce = call.broker.host.entropy.uuid();
+    Client { id: &call.client_id, host, version: call.version, nonce }
 }

@@ -11,6 +11,8 @@ use klamm_storage::Stamped;
 use rustc_hash::FxHashMap;
 
 use super::Call;
+use super::fetch::READ_COMMITTED;
+use crate::replicas::readable_end;
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -20,20 +22,22 @@ const LATEST_TIERED: i64 = -5;
 const EARLIEST_PENDING_UPLOAD: i64 = -6;
 
 pub async fn handle(call: &Call, request: ListOffsetsRequest) -> ListOffsetsResponse {
-    let mut mentions = FxHashMap::<_, usize>::default();
+    let mut mentions = FxHashMap::<_, FxHashMap<_, usize>>::default();
     for topic in &request.topics {
+        let mentions = mentions.entry(&topic.name).or_default();
         for wanted in &topic.partitions {
-            *mentions.entry((&topic.name, wanted.partition_index)).or_default() += 1;
+            *mentions.entry(wanted.partition_index).or_default() += 1;
         }
     }
     let image = call.broker.cluster.image();
+    let is_read_committed = request.isolation_level == READ_COMMITTED;
     let mut topics = Vec::new();
     for topic in &request.topics {
         let named = TopicRef::Name(topic.name.0.clone());
-        let mut partitions = Vec::new();
+        let (mentions, mut partitions) = (&mentions[&topic.name], Vec::new());
         for wanted in &topic.partitions {
-            let found = match mentions[&(&topic.name, wanted.partition_index)] {
-                1 => look_up(call, &image, &named, wanted).await,
+            let found = match mentions[&wanted.partition_index] {
+                1 => look_up(call, &image, &named, wanted, is_read_committed).await,
                 _ => Err(ResponseError::InvalidRequest),
             };
             partitions
@@ -50,6 +54,7 @@ async fn look_up(
     image: &Image,
     topic: &TopicRef,
     wanted: &ListOffsetsPartition,
+    is_read_committed: bool,
 ) -> Result<Option<Stamped>, ResponseError> {
     if call.version < first_version_with(wanted.timestamp) {
         return Err(ResponseError::UnsupportedVersion);
@@ -57,6 +62,7 @@ async fn look_up(
     let partition = call.broker.replicas.find(image, topic, wanted.partition_index)?;
     let standing = partition.standing(wanted.current_leader_epoch)?;
     let (log, offsets) = (partition.log(), standing.offsets);
+    let end = readable_end(&offsets, is_read_committed);
     let found = match wanted.timestamp {
         EARLIEST | EARLIEST_LOCAL => {
             return Ok(Some((offsets.start, -1, log.epoch_at(offsets.start).unwrap_or(-1))));
@@ -64,9 +70,9 @@ async fn look_up(
         LATEST_TIERED | EARLIEST_PENDING_UPLOAD => return Ok(None),
         // A new leader's high watermark may be behind one that clients have already seen.
         LATEST | MAX_TIMESTAMP if !standing.is_current => Ok(None),
-        LATEST => Ok(Some((offsets.high_watermark, -1, standing.leader_epoch))),
-        MAX_TIMESTAMP => log.find_max_timestamp(offsets.high_watermark).await,
-        timestamp => log.find_timestamp(timestamp, offsets.high_watermark).await,
+        LATEST => Ok(Some((end, -1, standing.leader_epoch))),
+        MAX_TIMESTAMP => log.find_max_timestamp(end).await,
+        timestamp => log.find_timestamp(timestamp, end).await,
     };
     match found.map_err(|error| partition.unreadable(&error))? {
         None if !standing.is_current && call.version < 5 => Err(ResponseError::LeaderNotAvailable),

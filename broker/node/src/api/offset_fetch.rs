@@ -1,7 +1,8 @@
 //! OffsetFetch: a group's committed positions, or from version 8 those of several groups.
 //!
 //! A null list of topics means all of them. Version 10 names topics by id. Version 1 has no place
-//! for a group's error, so each partition repeats it.
+//! for a group's error, so each partition repeats it. From version 7 a client may ask for stable
+//! offsets, and must then retry a partition that an open transaction may yet change.
 
 use std::collections::BTreeSet;
 
@@ -24,12 +25,12 @@ use super::cluster_view::topic_name;
 const NO_OFFSET: i64 = -1;
 
 pub async fn handle(call: &Call, mut request: OffsetFetchRequest) -> OffsetFetchResponse {
-    let response = OffsetFetchResponse::default();
+    let (response, wants_stable) = (OffsetFetchResponse::default(), request.require_stable);
     if call.version >= 8 {
         // Repeats are answered once, here and below, or a small request could ask for a huge reply.
         let mut seen = BTreeSet::new();
         request.groups.retain(|group| seen.insert(group.group_id.clone()));
-        let groups = request.groups.iter().map(|group| fetch(call, group));
+        let groups = request.groups.iter().map(|group| fetch(call, group, wants_stable));
         return response.with_groups(join_all(groups).await);
     }
     let topics = request.topics.map(|topics| {
@@ -42,7 +43,7 @@ pub async fn handle(call: &Call, mut request: OffsetFetchRequest) -> OffsetFetch
     });
     let asked =
         OffsetFetchRequestGroup::default().with_group_id(request.group_id).with_topics(topics);
-    let mut group = fetch(call, &asked).await;
+    let mut group = fetch(call, &asked, wants_stable).await;
     if call.version < 2 && group.error_code != 0 {
         let asked = asked.topics.iter().flatten();
         group.topics = asked.map(|topic| refuse(topic, group.error_code)).collect();
@@ -51,18 +52,23 @@ pub async fn handle(call: &Call, mut request: OffsetFetchRequest) -> OffsetFetch
     response.with_error_code(group.error_code).with_topics(topics.collect())
 }
 
-async fn fetch(call: &Call, asked: &OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
+async fn fetch(
+    call: &Call,
+    asked: &OffsetFetchRequestGroup,
+    wants_stable: bool,
+) -> OffsetFetchResponseGroup {
     let read = async {
         let coordinator = call.broker.groups.coordinator(&asked.group_id)?;
         let read = coordinator.settle(|shard, _| {
+            shard.admit_fetch(&asked.group_id, asked.member_id.as_deref(), asked.member_epoch)?;
             let (image, none) = (call.broker.cluster.image(), Offsets::default());
             let offsets = shard.offsets(&asked.group_id).unwrap_or(&none);
-            match &asked.topics {
-                Some(topics) => chosen(call, &image, offsets, topics),
-                None => all(&image, offsets),
-            }
+            Ok::<_, ResponseError>(match &asked.topics {
+                Some(topics) => chosen(call, &image, offsets, topics, wants_stable),
+                None => all(&image, offsets, wants_stable),
+            })
         });
-        read.await
+        read.await?
     };
     let group = OffsetFetchResponseGroup::default().with_group_id(asked.group_id.clone());
     match read.await {
@@ -71,12 +77,12 @@ async fn fetch(call: &Call, asked: &OffsetFetchRequestGroup) -> OffsetFetchRespo
     }
 }
 
-fn all(image: &Image, offsets: &Offsets) -> Vec<OffsetFetchResponseTopics> {
+fn all(image: &Image, offsets: &Offsets, wants_stable: bool) -> Vec<OffsetFetchResponseTopics> {
     let topics = offsets.topics().filter_map(|(name, partitions)| {
         let topic = image.topic(name)?;
-        let partitions = partitions.keys().filter_map(|&index| {
-            committed(offsets, topic, index).map(|committed| position(index, Some(committed)))
-        });
+        let partitions = (partitions.keys())
+            .filter(|index| committed(offsets, topic, **index).is_some())
+            .map(|index| look_up(offsets, Some(&**topic), *index, wants_stable));
         let answer = OffsetFetchResponseTopics::default().with_name(topic_name(name));
         Some(answer.with_topic_id(topic.id).with_partitions(partitions.collect()))
     });
@@ -88,6 +94,7 @@ fn chosen(
     image: &Image,
     offsets: &Offsets,
     topics: &[OffsetFetchRequestTopics],
+    wants_stable: bool,
 ) -> Vec<OffsetFetchResponseTopics> {
     let mut seen = BTreeSet::new();
     let answers = topics.iter().map(|asked| {
@@ -99,10 +106,22 @@ fn chosen(
         }
         let partitions = (asked.partition_indexes.iter().copied())
             .filter(|&index| topic.is_none_or(|topic| seen.insert((topic.id, index))))
-            .map(|index| position(index, topic.and_then(|topic| committed(offsets, topic, index))));
+            .map(|index| look_up(offsets, topic.map(|topic| &**topic), index, wants_stable));
         answer(asked, partitions)
     });
     answers.collect()
+}
+
+fn look_up(
+    offsets: &Offsets,
+    topic: Option<&Topic>,
+    index: i32,
+    wants_stable: bool,
+) -> OffsetFetchResponsePartitions {
+    if wants_stable && topic.is_some_and(|topic| offsets.is_pending(&topic.name, index)) {
+        return position(index, None).with_error_code(ResponseError::UnstableOffsetCommit.code());
+    }
+    position(index, topic.and_then(|topic| committed(offsets, topic, index)))
 }
 
 fn committed<'a>(offsets: &'a Offsets, topic: &Topic, index: i32) -> Option<&'a Committed> {

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use klamm_config::{TimestampType, TopicConfig};
 use klamm_metadata::Image;
-use klamm_protocol::batch::{self, Header, Rejection, Rules};
+use klamm_protocol::batch::{self, Codec, Header, Rejection, Rules};
 use klamm_protocol::messages::produce_response::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse,
+    TopicProduceResponse,
 };
 use klamm_protocol::messages::{ProduceResponse, TopicName};
 use klamm_protocol::produce::Produce;
@@ -19,12 +21,17 @@ use klamm_storage::Full;
 use tokio::time::{Instant, timeout_at};
 
 use super::dispatch::Reply;
+use super::leader_hints::LeaderHints;
+use super::produce_verification::{FIRST_VERSION_THAT_ADDS, Verdict, verify};
 use super::{Call, Close};
 use crate::replicas::{Acks, Append, Appended};
 
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
+const FIRST_VERSION_WITH_HINTS: i16 = 10;
 /// Longer than a producer's pipeline takes to drain.
 const PIPELINE_DRAIN: Duration = Duration::from_secs(30);
+/// A request may decompress to this many times its size, on top of the limit for one batch.
+const MOST_EXPANSION: usize = 32;
 
 /// What a connection remembers between produces.
 #[derive(Default)]
@@ -34,6 +41,16 @@ pub struct Producing {
     /// A producer whose first batch to a partition was refused here, and when. Its second may be
     /// close behind, and a log that has never heard of the producer would take that for the first.
     refused_start: Option<(i64, Instant)>,
+    /// A transactional request that waits to hear from its coordinator.
+    pub(super) verifying: Option<BoxFuture<'static, Checked>>,
+}
+
+/// A request with the verdicts on its transactional batches.
+pub struct Checked {
+    call: Call,
+    produce: Produce,
+    verdicts: Vec<Option<Verdict>>,
+    pub(super) received_at: Instant,
 }
 
 struct Request<'a> {
@@ -41,6 +58,8 @@ struct Request<'a> {
     image: &'a Image,
     acks: Result<Acks, Failure>,
     now_ms: i64,
+    /// The value of `batch::decompressed_bytes` at which the request has had its share.
+    decompressed_limit_bytes: u64,
     producing: &'a mut Producing,
 }
 
@@ -49,14 +68,42 @@ pub fn start(
     body: BytesMut,
     producing: &mut Producing,
 ) -> Result<Option<Reply>, Close> {
-    let produce = Produce::read(body, call.version).map_err(|cause| call.malformed(cause))?;
-    let acks = acks(&produce, producing.refusal);
+    let mut produce = Produce::read(body, call.version).map_err(|cause| call.malformed(cause))?;
+    let Some(id) = produce.transactional_id.take().filter(|_| acks(&produce, None).is_ok()) else {
+        return append_all(call, produce, Vec::new(), producing);
+    };
+    let received_at = Instant::now();
+    producing.verifying = Some(Box::pin(async move {
+        let verdicts = verify(&call, &id, &produce).await;
+        Checked { call, produce, verdicts, received_at }
+    }));
+    Ok(None)
+}
+
+pub(super) fn resume(checked: Checked, producing: &mut Producing) -> Result<Option<Reply>, Close> {
+    append_all(checked.call, checked.produce, checked.verdicts, producing)
+}
+
+fn append_all(
+    call: Call,
+    produce: Produce,
+    verdicts: Vec<Option<Verdict>>,
+    producing: &mut Producing,
+) -> Result<Option<Reply>, Close> {
+    let (acks, mut verdicts) = (acks(&produce, producing.refusal), verdicts.into_iter());
+    let batches = produce.topics.iter().flat_map(|topic| &topic.partitions);
+    let batch_bytes: usize = batches.map(|(_, batch)| batch.len()).sum();
+    let share_bytes = batch::MAX_DECOMPRESSED_BYTES + MOST_EXPANSION * batch_bytes;
+    let decompressed_limit_bytes = batch::decompressed_bytes() + share_bytes as u64;
     let (image, now_ms) = (call.broker.cluster.image(), call.broker.host.clock.now_ms());
-    let mut request = Request { call: &call, image: &image, acks, now_ms, producing };
+    let mut request =
+        Request { call: &call, image: &image, acks, now_ms, decompressed_limit_bytes, producing };
 
     let mut topics = Vec::with_capacity(produce.topics.len());
     for batches in produce.topics {
-        let append = |(index, batch)| (index, request.append(&batches.topic, index, batch));
+        let append = |(index, batch)| {
+            (index, request.append(&batches.topic, index, batch, verdicts.next().flatten()))
+        };
         let outcomes: Vec<_> = batches.partitions.into_iter().map(append).collect();
         topics.push((batches.topic, outcomes));
     }
@@ -72,7 +119,7 @@ pub fn start(
     // As in Kafka, the timeout bounds replication, and not the leader's own write.
     let deadline = (produce.acks == -1).then_some(deadline);
     let reply = async move {
-        let mut responses = Vec::with_capacity(topics.len());
+        let mut settled = Vec::with_capacity(topics.len());
         for (topic, outcomes) in topics {
             let mut partitions = Vec::with_capacity(outcomes.len());
             for (index, outcome) in outcomes {
@@ -82,21 +129,44 @@ pub fn start(
                 });
                 partitions.push(response.with_index(index));
             }
-            let response = TopicProduceResponse::default().with_partition_responses(partitions);
-            responses.push(match topic {
-                TopicRef::Name(name) => response.with_name(TopicName(name)),
-                TopicRef::Id(id) => response.with_topic_id(id),
-            });
+            settled.push((topic, partitions));
         }
-        call.encode(&ProduceResponse::default().with_responses(responses))
+        call.encode(&response(&call, settled))
     };
     Ok(Some(reply.boxed()))
 }
 
+fn response(
+    call: &Call,
+    topics: Vec<(TopicRef, Vec<PartitionProduceResponse>)>,
+) -> ProduceResponse {
+    let image = call.broker.cluster.image();
+    let mut hints = LeaderHints::new(call, &image, call.version >= FIRST_VERSION_WITH_HINTS);
+    let responses = topics.into_iter().map(|(topic, mut partitions)| {
+        for partition in &mut partitions {
+            if let Some((id, epoch)) = hints.after(partition.error_code, &topic, partition.index) {
+                partition.current_leader =
+                    LeaderIdAndEpoch::default().with_leader_id(id.into()).with_leader_epoch(epoch);
+            }
+        }
+        let response = TopicProduceResponse::default().with_partition_responses(partitions);
+        match topic {
+            TopicRef::Name(name) => response.with_name(TopicName(name)),
+            TopicRef::Id(id) => response.with_topic_id(id),
+        }
+    });
+    let response = ProduceResponse::default().with_responses(responses.collect());
+    let endpoints = hints.into_endpoints().into_iter().map(|address| {
+        NodeEndpoint::default()
+            .with_node_id(address.id.into())
+            .with_host(address.host.into())
+            .with_port(address.port.into())
+            .with_rack(address.rack.map(Into::into))
+    });
+    response.with_node_endpoints(endpoints.collect())
+}
+
 fn acks(produce: &Produce, refusal: Option<Full>) -> Result<Acks, Failure> {
-    if produce.is_transactional {
-        return Err(no_transactions());
-    }
     if let Some(full) = refusal {
         return Err(Failure::new(ResponseError::KafkaStorageError, full.to_string()));
     }
@@ -107,20 +177,16 @@ fn acks(produce: &Produce, refusal: Option<Full>) -> Result<Acks, Failure> {
     }
 }
 
-fn no_transactions() -> Failure {
-    let message = "this broker does not support transactions; unset transactional.id";
-    Failure::new(ResponseError::InvalidRequest, message)
-}
-
 impl Request<'_> {
     fn append(
         &mut self,
         topic: &TopicRef,
         index: i32,
         batch: BytesMut,
+        verdict: Option<Verdict>,
     ) -> Result<Appended, Rejection> {
         let first_of = Header::parse(&batch).ok().filter(|header| header.base_sequence == 0);
-        let outcome = self.try_append(topic, index, batch);
+        let outcome = self.try_append(topic, index, batch, verdict);
         if let (Err(_), Some(header)) = (&outcome, first_of) {
             self.producing.refused_start = Some((header.producer_id, Instant::now()));
         }
@@ -132,6 +198,7 @@ impl Request<'_> {
         topic: &TopicRef,
         index: i32,
         mut batch: BytesMut,
+        verdict: Option<Verdict>,
     ) -> Result<Appended, Rejection> {
         let (broker, acks) = (&self.call.broker, self.acks.clone()?);
         let partition = broker.replicas.find(self.image, topic, index).map_err(Failure::from)?;
@@ -139,19 +206,33 @@ impl Request<'_> {
             let message = "only brokers write to internal topics";
             return Err(Failure::new(ResponseError::InvalidTopicException, message).into());
         }
+        let transaction = verdict.transpose()?;
+        if batch::decompressed_bytes() >= self.decompressed_limit_bytes
+            && Header::parse(&batch).is_ok_and(|header| header.codec() != Ok(Codec::None))
+        {
+            let message = "the request decompresses to too much; send fewer batches at a time";
+            return Err(Failure::new(ResponseError::MessageTooLarge, message).into());
+        }
         let config = partition.config();
         let header = batch::validate(&mut batch, &self.rules(&config))?;
+        let header = super::compression::conform(&mut batch, header, &config)?;
         if header.total_bytes as u64 > config.segment_bytes {
             let message = "the batch is larger than segment.bytes; raise that, or send less";
             return Err(Failure::new(ResponseError::RecordListTooLarge, message).into());
         }
-        if header.is_transactional() {
-            return Err(no_transactions().into());
+        if header.is_transactional() && transaction.is_none() {
+            let (code, message) = (
+                ResponseError::TransactionalIdAuthorizationFailed,
+                "a transactional batch needs a transactional id in its request",
+            );
+            return Err(Failure::new(code, message).into());
         }
-        let expects_start = self.producing.refused_start.is_some_and(|(producer, at)| {
-            producer == header.producer_id && at.elapsed() < PIPELINE_DRAIN
-        });
-        let append = Append { batch, header, acks, leader_epoch: None, expects_start };
+        // In protocol 2, every transaction has an epoch of its own and so starts at sequence 0.
+        let expects_start = (transaction.is_some() && self.call.version >= FIRST_VERSION_THAT_ADDS)
+            || self.producing.refused_start.is_some_and(|(producer, at)| {
+                producer == header.producer_id && at.elapsed() < PIPELINE_DRAIN
+            });
+        let append = Append { batch, header, acks, leader_epoch: None, expects_start, transaction };
         Ok(partition.append(append)?)
     }
 

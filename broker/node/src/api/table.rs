@@ -13,6 +13,7 @@ pub enum Access {
     Anyone,
     Topic(Operation),
     Group(Operation),
+    Transaction(Operation),
     Cluster(Operation),
     /// On each topic that the request names, and on the cluster if it names a broker.
     Resource(Operation),
@@ -24,6 +25,7 @@ impl std::fmt::Display for Access {
             Anyone => return formatter.write_str("nothing"),
             Topic(operation) => ("topic", operation),
             Group(operation) => ("group", operation),
+            Transaction(operation) => ("transactional id", operation),
             Cluster(operation) => ("cluster", operation),
             Resource(operation) => ("named resource", operation),
         };
@@ -83,13 +85,31 @@ table! {
         => describe_topic_partitions;
     ListPartitionReassignments, ListPartitionReassignmentsRequest, Cluster(Describe)
         => list_partition_reassignments;
+    AlterPartitionReassignments, AlterPartitionReassignmentsRequest, Cluster(Alter)
+        => alter_partition_reassignments;
+    ElectLeaders, ElectLeadersRequest, Cluster(Alter) => elect_leaders;
+    DescribeQuorum, DescribeQuorumRequest, Cluster(Describe) => describe_quorum;
+    UnregisterBroker, UnregisterBrokerRequest, Cluster(Alter) => unregister_broker;
+    UpdateFeatures, UpdateFeaturesRequest, Cluster(Alter) => update_features;
+    ListConfigResources, ListConfigResourcesRequest, Cluster(DescribeConfigs)
+        => list_config_resources;
     CreateTopics, CreateTopicsRequest, Topic(Create) => create_topics;
     DeleteTopics, DeleteTopicsRequest, Topic(Delete) => delete_topics;
+    DeleteRecords, DeleteRecordsRequest, Topic(Delete) => delete_records;
+    DescribeLogDirs, DescribeLogDirsRequest, Cluster(Describe) => describe_log_dirs;
     CreatePartitions, CreatePartitionsRequest, Topic(Alter) => create_partitions;
     DescribeConfigs, DescribeConfigsRequest, Resource(DescribeConfigs) => describe_configs;
     AlterConfigs, AlterConfigsRequest, Resource(AlterConfigs) => alter_configs;
     IncrementalAlterConfigs, IncrementalAlterConfigsRequest, Resource(AlterConfigs)
         => incremental_alter_configs;
+    AddPartitionsToTxn, AddPartitionsToTxnRequest, Transaction(Write) => add_partitions_to_txn;
+    AddOffsetsToTxn, AddOffsetsToTxnRequest, Transaction(Write) => add_offsets_to_txn;
+    EndTxn, EndTxnRequest, Transaction(Write) => end_txn;
+    WriteTxnMarkers, WriteTxnMarkersRequest, Cluster(Alter) => write_txn_markers;
+    DescribeProducers, DescribeProducersRequest, Topic(Read) => describe_producers;
+    DescribeTransactions, DescribeTransactionsRequest, Transaction(Describe)
+        => describe_transactions;
+    ListTransactions, ListTransactionsRequest, Transaction(Describe) => list_transactions;
     FindCoordinator, FindCoordinatorRequest, Group(Describe) => find_coordinator;
     JoinGroup, JoinGroupRequest, Group(Read) => join_group;
     SyncGroup, SyncGroupRequest, Group(Read) => sync_group;
@@ -100,4 +120,9 @@ table! {
     DescribeGroups, DescribeGroupsRequest, Group(Describe) => describe_groups;
     ListGroups, ListGroupsRequest, Group(Describe) => list_groups;
     DeleteGroups, DeleteGroupsRequest, Group(Delete) => delete_groups;
+    OffsetDelete, OffsetDeleteRequest, Group(Delete) => offset_delete;
+    TxnOffsetCommit, TxnOffsetCommitRequest, Group(Read) => txn_offset_commit;
+    ConsumerGroupHeartbeat, ConsumerGroupHeartbeatRequest, Group(Read) => consumer_group_heartbeat;
+    ConsumerGroupDescribe, ConsumerGroupDescribeRequest, Group(Describe)
+        => consumer_group_describe;
 }

@@ -2,7 +2,6 @@
 //! goes out in the order of the requests.
 
 use std::collections::VecDeque;
-use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,16 +11,17 @@ use std::time::Duration;
 use futures::FutureExt;
 use klamm_config::BrokerConfig;
 use klamm_host::{Outgoing, Reader, Writer};
+use klamm_protocol::batch::decompressed_bytes;
 use klamm_protocol::frame::FrameReader;
 use klamm_protocol::messages::ApiKey;
-use klamm_storage::Class;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
+use super::intake::Intake;
 use crate::api::{Client, Close, Pending, Received};
 use crate::broker::Broker;
 
-/// The limit on every request but Produce. Decoding may reserve many times a frame's size.
-const MAX_CONTROL_REQUEST_BYTES: usize = 8 << 20;
+/// After decompressing this much for one request, a connection lets the others have a turn.
+const LONG_TURN_BYTES: u64 = 1 << 20;
 
 pub fn idle_limit(config: &BrokerConfig) -> Duration {
     let never = Duration::from_secs(u32::MAX.into());
@@ -52,7 +52,7 @@ pub async fn serve(
 async fn exchange(
     broker: &Broker,
     mut client: Client,
-    mut frames: FrameReader<Reader>,
+    frames: FrameReader<Reader>,
     mut writer: Writer,
 ) -> Result<(), Close> {
     let idle_limit = idle_limit(&broker.config);
@@ -60,13 +60,15 @@ async fn exchange(
     let mut pending: VecDeque<Pending> = VecDeque::new();
     // Reading one request ahead is how a client that leaves during a long wait is noticed.
     let mut held: Option<Received> = None;
+    let mut intake = Intake::new(broker, frames);
     let mut outgoing = Outgoing::default();
     loop {
         let has_room = pending.len() < broker.config.queued_max_requests
+            && !client.is_verifying()
             && pending.back().is_none_or(|last| last.key == ApiKey::Produce);
         if let Some(received) = held.take_if(|_| has_room) {
             active_at = Instant::now();
-            pending.extend(client.dispatch(received, active_at)?);
+            pending.extend(in_turn(|| client.dispatch(received, active_at)).await?);
         }
         tokio::select! {
             biased;
@@ -79,15 +81,18 @@ async fn exchange(
                 tokio::select! {
                     biased;
                     sent = outgoing.flush(&mut *writer) => sent?,
-                    () = sleep(idle_limit) => return Ok(()),
+                    () = sleep_until(intake.deadline().unwrap_or(active_at + idle_limit)) => return Ok(()),
                 }
             }
-            received = receive(broker, &mut frames), if held.is_none() => match received? {
+            verified = client.verified(), if client.is_verifying() => {
+                pending.extend(in_turn(|| client.resume(verified)).await?);
+            }
+            received = intake.next(), if held.is_none() => match received? {
                 Some(received) => held = Some(received),
                 None => return Ok(()),
             },
             () = &mut idle => {
-                if !pending.is_empty() {
+                if !pending.is_empty() || client.is_verifying() {
                     active_at = Instant::now();
                 } else if active_at.elapsed() >= idle_limit {
                     return Ok(());
@@ -98,32 +103,18 @@ async fn exchange(
     }
 }
 
+async fn in_turn<T>(work: impl FnOnce() -> T) -> T {
+    let before_bytes = decompressed_bytes();
+    let outcome = work();
+    if decompressed_bytes() - before_bytes >= LONG_TURN_BYTES {
+        tokio::task::yield_now().await;
+    }
+    outcome
+}
+
 fn first_is_ready(pending: &mut VecDeque<Pending>) -> impl Future<Output = ()> {
     std::future::poll_fn(|context| match pending.front_mut() {
         Some(first) => first.reply.poll_unpin(context),
         None => Poll::Pending,
     })
-}
-
-/// May be cancelled without losing a request.
-async fn receive(
-    broker: &Broker,
-    frames: &mut FrameReader<Reader>,
-) -> Result<Option<Received>, Close> {
-    let Some(announced) = frames.peek().await? else { return Ok(None) };
-    let is_produce = announced.key == ApiKey::Produce as i16;
-    let mut limit_bytes = broker.config.socket_request_max_bytes;
-    if !is_produce {
-        limit_bytes = limit_bytes.min(MAX_CONTROL_REQUEST_BYTES);
-    }
-    if announced.bytes > limit_bytes {
-        return Err(Close::TooLarge { bytes: announced.bytes, limit_bytes });
-    }
-    // Leaving the request in the socket is what slows a producer that outruns the disk.
-    let admitted =
-        if is_produce { broker.replicas.store().admit(Class::Client).await } else { Ok(()) };
-    match frames.next(limit_bytes).await {
-        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(None),
-        frame => Ok(frame?.map(|frame| Received { frame, admitted })),
-    }
 }

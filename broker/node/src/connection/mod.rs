@@ -1,6 +1,7 @@
 //! Listeners, and what becomes of each connection: a client's requests, or a peer's link.
 
 mod client;
+mod intake;
 mod limits;
 
 use std::sync::Arc;
@@ -16,6 +17,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+pub use self::client::idle_limit;
+pub use self::intake::FrameRoom;
 use self::limits::Limits;
 use crate::broker::Broker;
 use crate::{Error, Monitor};
@@ -106,7 +109,7 @@ impl Services {
         let serves_peers = self.config.serves_peers_on(&listener);
         // Clients must not crowd out peers, so one over the limit may still say what it is.
         let patience = match place {
-            Some(_) => client::idle_limit(&self.config),
+            Some(_) => idle_limit(&self.config),
             None if serves_peers => klamm_peer::CONNECT_TIMEOUT,
             None => return self.limits.refuse(remote),
         };
@@ -144,13 +147,17 @@ impl Services {
             channels.extend([Channel::Quorum, Channel::Controller]);
         }
         if config.roles.broker && listener == config.inter_broker_listener_name {
-            channels.push(Channel::Replication);
+            channels.extend([Channel::Replication, Channel::Transactions]);
         }
         let us = Identity { node_id: config.node_id, cluster_id: self.directory.cluster_id() };
         let link = klamm_peer::accept(frames, writer, us, &channels).await?;
         if link.peer.channel == Channel::Replication {
             if let Some(broker) = self.started_broker().await {
                 broker.replicas.serve_follower(link).await;
+            }
+        } else if link.peer.channel == Channel::Transactions {
+            if let Some(broker) = self.started_broker().await {
+                broker.transactions.serve_peer(link).await;
             }
         } else if let Some(controller) = &self.controller {
             controller.serve(link).await;

@@ -1,89 +1,39 @@
-//! Consumer groups: a coordinator for each partition of `__consumer_offsets` that this broker leads.
-//!
-//! The rules are in `klamm_coordinator`. `coordinator.rs` ties one shard of them to its log and its
-//! timer, and `load.rs` reads the log back when leadership arrives.
+//! Consumer groups: the shards of `__consumer_offsets`, as `coordinating` runs them.
 
-mod coordinator;
-mod load;
+mod topics;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 use klamm_config::BrokerConfig;
-use klamm_coordinator::{OFFSETS_TOPIC, partition_for};
-use klamm_host::Host;
+use klamm_coordinator::{OFFSETS_TOPIC, RecordError, Shard, Step};
 use klamm_metadata::{Image, NewTopic};
-use klamm_protocol::{PartitionId, ResponseError};
-use parking_lot::RwLock;
-use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::Instant;
+use klamm_protocol::ResponseError;
+use klamm_protocol::batch::{Header, Marker, Record};
 
-pub use self::coordinator::Coordinator;
-use crate::replicas::Replicas;
+pub use self::topics::TopicWatch;
+use crate::coordinating::{Coordinators, Rules};
+use crate::replicas::Ending;
 
-/// The memory that groups may take however small the broker's budget is.
-const LEAST_MEMORY_BYTES: u64 = 64 << 20;
-
-pub struct Groups {
-    shared: Arc<Shared>,
-    led: RwLock<Led>,
-}
-
-/// What every coordinator of a broker needs.
-struct Shared {
-    host: Host,
-    config: Arc<BrokerConfig>,
-    replicas: Arc<Replicas>,
-    started: Instant,
-    memory_bytes: AtomicUsize,
-    memory_limit_bytes: usize,
-}
-
-#[derive(Default)]
-struct Led {
-    /// How many partitions the topic has, here and elsewhere.
-    partition_count: usize,
-    coordinators: BTreeMap<PartitionId, (Arc<Coordinator>, AbortHandle)>,
-}
+pub type Groups = Coordinators<Shard>;
 
 impl Groups {
-    pub fn start(
-        host: &Host,
-        config: &Arc<BrokerConfig>,
-        replicas: &Arc<Replicas>,
-        tasks: &mut JoinSet<()>,
-    ) -> Arc<Self> {
-        let limit_bytes = (config.klamm_memory_bytes.unwrap_or(0) / 4).max(LEAST_MEMORY_BYTES);
-        let shared = Shared {
-            host: host.clone(),
-            config: config.clone(),
-            replicas: replicas.clone(),
-            started: Instant::now(),
-            memory_bytes: AtomicUsize::new(0),
-            memory_limit_bytes: limit_bytes as usize,
-        };
-        let groups = Arc::new(Self { shared: Arc::new(shared), led: RwLock::default() });
-        tasks.spawn(groups.clone().follow_leadership());
-        groups
+    /// Ends a transaction in one partition of the topic, and answers once that is replicated.
+    pub async fn on_marker(&self, index: i32, ending: Ending) -> Result<(), ResponseError> {
+        let coordinator = self.coordinator_of(index)?;
+        let ended = coordinator.write(|shard, step| {
+            coordinator.append_marker(ending, step.now)?;
+            shard.end_transaction(step, ending.producer.id, ending.marker.commit);
+            Ok(())
+        });
+        ended.await?
     }
+}
 
-    /// The coordinator of a group, if that is this broker.
-    pub fn coordinator(&self, group_id: &str) -> Result<Arc<Coordinator>, ResponseError> {
-        let led = self.led.read();
-        let (any, _) = led.coordinators.first_key_value().ok_or(ResponseError::NotCoordinator)?;
-        let id = PartitionId { index: partition_for(group_id, led.partition_count), ..*any };
-        let (coordinator, _) = led.coordinators.get(&id).ok_or(ResponseError::NotCoordinator)?;
-        Ok(coordinator.clone())
-    }
+impl Rules for Shard {
+    const TOPIC: &str = OFFSETS_TOPIC;
+    const NOUN: &str = "group";
 
-    pub fn coordinators(&self) -> Vec<Arc<Coordinator>> {
-        self.led.read().coordinators.values().map(|(coordinator, _)| coordinator.clone()).collect()
-    }
-
-    /// What to create when a group is first looked for.
-    pub fn offsets_topic(&self) -> NewTopic {
-        let config = &self.shared.config;
+    fn topic(config: &BrokerConfig) -> NewTopic {
         let segment_bytes = config.offsets_topic_segment_bytes.to_string();
         let configs = [
             ("cleanup.policy", "compact"),
@@ -99,50 +49,49 @@ impl Groups {
         }
     }
 
-    async fn follow_leadership(self: Arc<Self>) {
-        let mut images = self.shared.replicas.applied();
-        let mut older = Arc::<Image>::default();
-        let mut running = JoinSet::new();
-        loop {
-            let image = images.borrow_and_update().clone();
-            self.take_roles(&image, &mut running);
-            if image.changed_topics(&older).iter().any(|id| image.topic_by_id(*id).is_none()) {
-                self.coordinators().iter().for_each(|it| it.forget_deleted_topics());
-            }
-            older = image;
-            while running.try_join_next().is_some() {}
-            if images.changed().await.is_err() {
-                return;
-            }
-        }
+    fn load_buffer_bytes(config: &BrokerConfig) -> usize {
+        config.offsets_load_buffer_size
     }
 
-    fn take_roles(&self, image: &Image, running: &mut JoinSet<()>) {
-        let us = Some(self.shared.config.node_id);
-        let topic = image.topic(OFFSETS_TOPIC);
-        let epochs: BTreeMap<PartitionId, i32> = (topic.into_iter())
-            .flat_map(|topic| topic.partitions_with_ids())
-            .filter(|(_, partition)| partition.leader == us)
-            .map(|(id, partition)| (id, partition.leader_epoch))
-            .collect();
+    fn new(config: Arc<BrokerConfig>) -> Self {
+        Self::new(config)
+    }
 
-        let mut led = self.led.write();
-        led.partition_count = topic.map_or(0, |topic| topic.partitions.len());
-        led.coordinators.retain(|id, (coordinator, task)| {
-            let is_current = epochs.get(id) == Some(&coordinator.leader_epoch());
-            if !is_current {
-                task.abort();
-            }
-            is_current
-        });
-        for (id, epoch) in epochs {
-            if !led.coordinators.contains_key(&id)
-                && let Some(partition) = self.shared.replicas.get(id)
-            {
-                let coordinator = Coordinator::new(self.shared.clone(), partition, epoch);
-                led.coordinators
-                    .insert(id, (coordinator.clone(), running.spawn(coordinator.run())));
-            }
+    fn replay(
+        &mut self,
+        step: &mut Step,
+        header: &Header,
+        batch: &[u8],
+        record: &Record,
+    ) -> Result<(), RecordError> {
+        if header.is_control() {
+            let marker = Marker::read(batch).ok_or(RecordError::Malformed)?;
+            self.end_transaction(step, header.producer_id, marker.commit);
+            return Ok(());
         }
+        let producer_id = header.is_transactional().then_some(header.producer_id);
+        self.replay(step, producer_id, record.key.unwrap_or_default(), record.value)
+    }
+
+    fn finish_loading(&mut self, step: &mut Step) {
+        self.finish_loading(step);
+    }
+
+    fn retain_live_topics(&mut self, step: &mut Step, image: &Image) {
+        self.retain_topics(step, |name, committed| {
+            image.topic(name).is_some_and(|topic| committed.belongs_to(topic.id))
+        });
+    }
+
+    fn tick(&mut self, step: &mut Step) {
+        self.tick(step);
+    }
+
+    fn next_deadline_ms(&self) -> Option<u64> {
+        self.next_deadline_ms()
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.memory_bytes()
     }
 }

@@ -13,7 +13,7 @@ use klamm_replication::messages::{ToFollower, ToLeader};
 use klamm_storage::Class;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{MissedTickBehavior, interval, sleep};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use super::Replicas;
 use super::following::{Errand, Upstream};
@@ -93,7 +93,7 @@ impl Replicas {
         leader: NodeId,
         errands: &mut Errands,
     ) -> Result<Infallible, Error> {
-        let (sender, receiver) = self.connect(leader).await?.split();
+        let (sender, receiver) = self.connect(leader, Channel::Replication).await?.split();
         // What was queued was meant for the last connection.
         while errands.try_recv().is_ok() {}
         if errands.is_closed() {
@@ -109,9 +109,10 @@ impl Replicas {
         }
     }
 
-    async fn connect(&self, leader: NodeId) -> Result<Link, Error> {
+    /// Opens a link to another broker.
+    pub async fn connect(&self, node: NodeId, channel: Channel) -> Result<Link, Error> {
         let (image, listener) = (self.cluster().image(), &self.config.inter_broker_listener_name);
-        let endpoint = image.broker(leader).and_then(|broker| broker.endpoint(listener));
+        let endpoint = image.broker(node).and_then(|broker| broker.endpoint(listener));
         let endpoint = endpoint.ok_or_else(|| {
             Error::Refused(format!(
                 "it has no listener {listener}; give every broker the same inter.broker.listener.name"
@@ -119,15 +120,7 @@ impl Replicas {
         })?;
         let us = Identity { node_id: self.shared.node_id, cluster_id: Some(image.cluster_id()) };
         let (address, options) = ((&*endpoint.host, endpoint.port), socket_options(&self.config));
-        klamm_peer::connect(
-            &*self.host.net,
-            address,
-            options,
-            us,
-            Some(leader),
-            Channel::Replication,
-        )
-        .await
+        klamm_peer::connect(&*self.host.net, address, options, us, Some(node), channel).await
     }
 
     async fn run_errands(
@@ -145,6 +138,7 @@ impl Replicas {
                 biased;
                 errand = errands.recv() => match errand.ok_or(Error::Closed)? {
                     Errand::Acknowledge(id) => self.get(id).and_then(|it| it.acknowledgement(leader)),
+                    Errand::Complain(term) => Some(ToLeader::Unusable { term }),
                     Errand::Subscribe(id) => {
                         self.get(id).and_then(|it| it.subscription(leader, broker_epoch, connection))
                     }
@@ -155,6 +149,18 @@ impl Replicas {
             if errands.is_empty() {
                 sender.flush().await?;
             }
+        }
+    }
+
+    /// The stream stays up meanwhile, so that the leader knows the fault to be ours and not its own.
+    async fn await_room(&self, pulse: &Pulse) {
+        loop {
+            match timeout(PING_INTERVAL, self.store.admit(Class::Replication)).await {
+                Ok(Ok(())) => return,
+                Ok(Err(_full)) => sleep(FULL_DISK_BACKOFF).await,
+                Err(_waiting) => {}
+            }
+            pulse.beat();
         }
     }
 
@@ -169,18 +175,12 @@ impl Replicas {
             pulse.beat();
             match message {
                 ToFollower::Records { term, log_start, high_watermark } => {
-                    while !batches.is_empty() && self.store.admit(Class::Replication).await.is_err()
-                    {
-                        sleep(FULL_DISK_BACKOFF).await;
+                    if !batches.is_empty() {
+                        self.await_room(pulse).await;
                     }
-                    let Some(partition) = self.get(term.partition) else { continue };
-                    partition
-                        .on_records(leader, term, (log_start, high_watermark), batches)
-                        .map_err(|cause| {
-                            Error::Refused(format!(
-                                "its records for {partition} are unusable: {cause}"
-                            ))
-                        })?;
+                    if let Some(partition) = self.get(term.partition) {
+                        partition.on_records(leader, term, (log_start, high_watermark), batches);
+                    }
                 }
                 ToFollower::Diverged { term, divergence } => {
                     self.get(term.partition).inspect(|it| it.on_diverged(leader, term, divergence));

@@ -8,6 +8,7 @@ use klamm_storage::AppendError;
 use tokio::sync::mpsc;
 
 use super::partition::{Epochs, Partition, Role};
+use super::readers::Readers;
 
 /// The sending half of the stream to one leader. It outlasts connections.
 pub(super) type Upstream = mpsc::UnboundedSender<Errand>;
@@ -16,20 +17,24 @@ pub(super) type Upstream = mpsc::UnboundedSender<Errand>;
 pub(super) enum Errand {
     Subscribe(PartitionId),
     Acknowledge(PartitionId),
+    Complain(Term),
 }
 
 pub(super) struct Following {
     leader: NodeId,
     follower: Follower,
     stream: Upstream,
+    pub readers: Readers,
     /// Whether the leader has been sent our position on the present connection.
     is_subscribed: bool,
+    /// Set when the leader sends something unusable, until the next connection.
+    is_suspended: bool,
     is_ack_queued: bool,
     leader_log_start: i64,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Unusable {
+enum Unusable {
     #[error(transparent)]
     Stream(#[from] StreamError),
     #[error(transparent)]
@@ -47,7 +52,9 @@ impl Following {
             leader,
             follower,
             stream,
+            readers: Readers::default(),
             is_subscribed: false,
+            is_suspended: false,
             is_ack_queued: false,
             leader_log_start: 0,
         };
@@ -75,10 +82,28 @@ impl Following {
         let _stopping = self.stream.send(Errand::Subscribe(partition.log.id()));
     }
 
-    fn adopt_leaders_offsets(&self, partition: &Partition) {
+    fn append(
+        &mut self,
+        partition: &Partition,
+        high_watermark: i64,
+        batches: Bytes,
+    ) -> Result<(), Unusable> {
+        self.follower.on_records(&batches, high_watermark, &Epochs(&partition.log))?;
+        // First, so that the journal entry for these batches carries the high watermark.
+        self.adopt_leaders_offsets(partition);
+        if !batches.is_empty() {
+            partition.log.append(batches)?;
+        }
+        Ok(())
+    }
+
+    fn adopt_leaders_offsets(&mut self, partition: &Partition) {
         let offsets = partition.log.offsets();
         if let Some(committed) = self.follower.committed(offsets.synced_end) {
-            partition.log.set_high_watermark(committed);
+            if committed > offsets.high_watermark {
+                partition.log.set_high_watermark(committed);
+                self.readers.tell();
+            }
             if self.leader_log_start > offsets.start {
                 partition.log.advance_start(self.leader_log_start);
             }
@@ -109,15 +134,16 @@ impl Partition {
         act: impl FnOnce(&mut Following) -> T,
     ) -> Option<T> {
         self.following(leader, |following| {
-            let is_expected =
-                following.is_subscribed && following.leader_epoch() == term.leader_epoch;
+            let is_expected = following.is_subscribed
+                && !following.is_suspended
+                && following.leader_epoch() == term.leader_epoch;
             is_expected.then(|| act(following))
         })
     }
 
     pub(super) fn on_reconnected(&self, leader: NodeId) {
         self.following(leader, |following| {
-            following.is_ack_queued = false;
+            (following.is_ack_queued, following.is_suspended) = (false, false);
             following.subscribe(self);
             Some(())
         });
@@ -138,6 +164,7 @@ impl Partition {
                     broker_epoch,
                     connection,
                     position: Epochs(&self.log).position(),
+                    synced_start: self.log.synced_start(),
                     synced_end: self.log.offsets().synced_end,
                 })
             })
@@ -148,9 +175,11 @@ impl Partition {
         self.following(leader, |following| {
             following.is_ack_queued = false;
             let (term, offsets) = (self.term(following.leader_epoch()), self.log.offsets());
-            following
-                .is_subscribed
-                .then_some(ToLeader::Ack { term, synced_end: offsets.synced_end })
+            following.is_subscribed.then_some(ToLeader::Ack {
+                term,
+                synced_start: self.log.synced_start(),
+                synced_end: offsets.synced_end,
+            })
         })
     }
 
@@ -160,18 +189,16 @@ impl Partition {
         term: Term,
         (log_start, high_watermark): (i64, i64),
         batches: Bytes,
-    ) -> Result<(), Unusable> {
-        let outcome = self.hearing(leader, term, |following| {
-            following.follower.on_records(&batches, high_watermark, &Epochs(&self.log))?;
+    ) {
+        self.hearing(leader, term, |following| {
             following.leader_log_start = log_start;
-            // First, so that the journal entry for these batches carries the high watermark.
-            following.adopt_leaders_offsets(self);
-            if !batches.is_empty() {
-                self.log.append(batches)?;
+            // Only this partition stops. The others on the stream must go on.
+            if let Err(cause) = following.append(self, high_watermark, batches) {
+                tracing::error!(partition = %self, leader, "cannot copy from the leader: {cause}");
+                following.is_suspended = true;
+                let _stopping = following.stream.send(Errand::Complain(term));
             }
-            Ok(())
         });
-        outcome.unwrap_or(Ok(()))
     }
 
     pub(super) fn on_diverged(&self, leader: NodeId, term: Term, divergence: Divergence) {

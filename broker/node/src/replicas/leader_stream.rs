@@ -14,9 +14,12 @@ use tokio::sync::mpsc;
 use super::Replicas;
 use super::follower_stream::Pulse;
 use super::leading::{Downstream, Task};
+use super::throttle::Throttle;
 
 /// A follower that is catching up is sent this much at a time.
 pub(super) const FLUSH_BYTES: usize = 1 << 20;
+/// Followers send nothing but positions.
+const MAX_MESSAGE_BYTES: usize = 1024;
 /// How long an unreadable segment is left before it is tried again.
 const UNREADABLE_BACKOFF: Duration = Duration::from_secs(5);
 
@@ -31,8 +34,8 @@ impl Replicas {
         let pulse = Pulse::new(&self.config);
         let Err(error) = tokio::select! {
             biased;
-            ended = self.hear_follower(node, receiver, &stream, &pulse) => ended,
-            ended = self.feed_follower(sender, tasks, &stream) => ended,
+            ended = self.hear_follower(node, receiver.limited_to(MAX_MESSAGE_BYTES), &stream, &pulse) => ended,
+            ended = self.feed_follower(node, sender, tasks, &stream) => ended,
             ended = pulse.stopped() => ended,
         };
         tracing::debug!(node, %error, "a follower's stream ended");
@@ -57,9 +60,9 @@ impl Replicas {
             };
             pulse.beat();
             match message {
-                ToLeader::Ack { term, synced_end } => {
+                ToLeader::Ack { term, synced_start, synced_end } => {
                     self.get(term.partition)
-                        .inspect(|found| found.on_ack(term, synced_end, stream));
+                        .inspect(|found| found.on_ack(term, synced_start..synced_end, stream));
                 }
                 ToLeader::Follow(asked) => {
                     parked.remove(&asked.term.partition);
@@ -68,6 +71,9 @@ impl Replicas {
                     {
                         parked.insert(asked.term.partition, asked);
                     }
+                }
+                ToLeader::Unusable { term } => {
+                    self.get(term.partition).inspect(|found| found.on_unusable(term, stream));
                 }
                 ToLeader::Ping => drop(stream.send(Task::Say(ToFollower::Pong))),
             }
@@ -84,14 +90,26 @@ impl Replicas {
 
     async fn feed_follower(
         &self,
+        node: NodeId,
         mut sender: Sender,
         mut tasks: mpsc::UnboundedReceiver<Task>,
         stream: &Downstream,
     ) -> Result<std::convert::Infallible, Error> {
+        let (ends, max_bytes) = ((self.shared.node_id, node), self.config.replica_fetch_max_bytes);
+        let mut throttle = Throttle::new(ends, self.cluster().images(), &self.throttle_debt);
         loop {
-            match tasks.recv().await.ok_or(Error::Closed)? {
-                Task::Say(message) => sender.queue(&message, None),
-                Task::Feed(id) => self.feed(id, &mut sender, stream).await,
+            tokio::select! {
+                biased;
+                task = tasks.recv() => match task.ok_or(Error::Closed)? {
+                    Task::Say(message) => sender.queue(&message, None),
+                    Task::Feed(id) if throttle.holds(id) => {}
+                    Task::Feed(id) => self.feed(id, max_bytes, &mut sender, stream).await,
+                },
+                (id, allowed_bytes) = throttle.next_turn(), if throttle.is_holding() => {
+                    let queued_bytes = sender.queued_bytes();
+                    self.feed(id, max_bytes.min(allowed_bytes), &mut sender, stream).await;
+                    throttle.charge(id, sender.queued_bytes() - queued_bytes);
+                }
             }
             if tasks.is_empty() || sender.queued_bytes() >= FLUSH_BYTES {
                 sender.flush().await?;
@@ -99,9 +117,15 @@ impl Replicas {
         }
     }
 
-    async fn feed(&self, id: PartitionId, sender: &mut Sender, stream: &Downstream) {
+    async fn feed(
+        &self,
+        id: PartitionId,
+        max_bytes: usize,
+        sender: &mut Sender,
+        stream: &Downstream,
+    ) {
         let Some(partition) = self.get(id) else { return };
-        let next = partition.next_for(stream, self.config.replica_fetch_max_bytes);
+        let next = partition.next_for(stream, max_bytes);
         let Some((message, records)) = next else { return };
         let Some((term, read)) = records else { return sender.queue(&message, None) };
         let (records, next_offset) = match read {

@@ -1,16 +1,17 @@
 //! A partition's leader at work: who waits on it, and which followers it feeds.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
+use std::ops::Range;
 use std::time::Duration;
 
 use klamm_protocol::{NodeId, PartitionId, ResponseError};
 use klamm_replication::messages::{Subscription, Term, ToFollower};
 use klamm_replication::{Assignment, Divergence, Leader, Proposal, Time, compare};
 use klamm_storage::Read;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
 use super::partition::{Chore, Epochs, Partition, Role};
+use super::readers::Readers;
 
 /// The sending half of one follower's stream.
 pub(super) type Downstream = mpsc::UnboundedSender<Task>;
@@ -25,8 +26,8 @@ pub(super) struct Leading {
     pub leader: Leader,
     pub awaiting_sync: Waiters,
     pub awaiting_commit: Waiters,
-    /// Fetches that have read up to the high watermark. Those that have ended are dead.
-    readers: Vec<Weak<Notify>>,
+    awaiting_start: Waiters,
+    pub readers: Readers,
     feeds: Vec<Feed>,
     is_watched: bool,
 }
@@ -35,6 +36,8 @@ struct Feed {
     node: NodeId,
     stream: Downstream,
     next_offset: i64,
+    /// The start and the end of what the follower has synced.
+    acked: Range<i64>,
     /// The log start and the high watermark that the follower was last told.
     told: (i64, i64),
     is_queued: bool,
@@ -104,7 +107,8 @@ impl Leading {
             leader,
             awaiting_sync: Waiters::default(),
             awaiting_commit: Waiters::default(),
-            readers: Vec::new(),
+            awaiting_start: Waiters::default(),
+            readers: Readers::default(),
             feeds: Vec::new(),
             is_watched: false,
         });
@@ -135,28 +139,51 @@ impl Leading {
         self.publish(partition);
     }
 
-    pub fn add_reader(&mut self, reader: &Arc<Notify>) {
-        if self.readers.len() == self.readers.capacity() {
-            self.readers.retain(|reader| reader.strong_count() > 0);
-            self.readers.reserve(self.readers.len());
-        }
-        self.readers.push(Arc::downgrade(reader));
+    /// The least that any follower of this epoch has synced, whether or not it is still there.
+    pub fn least_acked(&self) -> i64 {
+        self.feeds.iter().map(|feed| feed.acked.end).min().unwrap_or(i64::MAX)
     }
 
-    /// Acts on a high watermark that has moved.
+    /// Resolves when no in-sync replica could come back with a log start below `offset`.
+    pub fn await_start(&mut self, partition: &Partition, offset: i64) -> Reached {
+        let start = self.start_held_by_all(partition);
+        self.awaiting_start.wait_for(offset, start)
+    }
+
+    fn start_held_by_all(&self, partition: &Partition) -> i64 {
+        let start_of = |&node: &NodeId| match self.feeds.iter().find(|feed| feed.node == node) {
+            Some(feed) => feed.acked.start,
+            None if node == partition.shared.node_id => partition.log.synced_start(),
+            None => 0,
+        };
+        self.leader.assignment().isr.iter().map(start_of).min().unwrap_or(0)
+    }
+
+    /// Whether a follower that ends at `end` has missed deletions which compaction has dropped.
+    /// If not, it keeps those that the follower has yet to see.
+    fn has_missed_deletions(&self, partition: &Partition, node: NodeId, end: i64) -> bool {
+        let purged_to = partition.log.keep_deletions_from(self.least_acked().min(end));
+        // One that began copying in this epoch has had them kept for it since.
+        let is_resuming = self.feeds.iter().any(|feed| feed.node == node && feed.acked.end <= end);
+        partition.log.offsets().start < end && end < purged_to && !is_resuming
+    }
+
+    /// Acts on a high watermark or a log start that has moved.
     fn publish(&mut self, partition: &Partition) {
+        if !self.awaiting_start.0.is_empty() {
+            let start = self.start_held_by_all(partition);
+            self.awaiting_start.release(start);
+        }
         let high_watermark = self.leader.high_watermark();
         if high_watermark > partition.log.offsets().high_watermark {
             partition.log.set_high_watermark(high_watermark);
             self.awaiting_commit.release(high_watermark);
-            self.wake_readers();
+            self.readers.tell();
+            if partition.shared.followers_serve {
+                self.feeds.iter_mut().for_each(|feed| feed.queue(partition.log.id()));
+            }
             self.watch(partition);
         }
-    }
-
-    fn wake_readers(&mut self) {
-        let waiting = self.readers.drain(..).filter_map(|reader| reader.upgrade());
-        waiting.for_each(|reader| reader.notify_one());
     }
 
     fn watch(&mut self, partition: &Partition) {
@@ -196,12 +223,6 @@ impl Leading {
     }
 }
 
-impl Drop for Leading {
-    fn drop(&mut self) {
-        self.wake_readers();
-    }
-}
-
 /// What the streams to followers and the upkeep task ask of a leader.
 impl Partition {
     fn leading<T>(&self, epoch: i32, act: impl FnOnce(&mut Leading) -> T) -> Option<T> {
@@ -213,15 +234,23 @@ impl Partition {
 
     /// False if we do not lead in that epoch, or do not know the follower as a replica.
     pub(super) fn on_follow(&self, node: NodeId, asked: Subscription, stream: &Downstream) -> bool {
-        let Subscription { term, broker_epoch, connection, position, synced_end } = asked;
+        let Subscription { term, broker_epoch, connection, position, synced_start, synced_end } =
+            asked;
         let answered = self.leading(term.leader_epoch, |leading| {
             leading.leader.on_follow(node, broker_epoch, connection).ok()?;
+            let divergence = compare(&Epochs(&self.log), position).or_else(|| {
+                let start = self.log.offsets().start;
+                let is_outdated = leading.has_missed_deletions(self, node, position.end);
+                is_outdated.then_some(Divergence::Outdated { start })
+            });
             leading.feeds.retain(|feed| feed.node != node);
-            if let Some(divergence) = compare(&Epochs(&self.log), position) {
+            if let Some(divergence) = divergence {
                 return stream.send(Task::Say(ToFollower::Diverged { term, divergence })).ok();
             }
             let (stream, next_offset) = (stream.clone(), position.end);
-            let mut feed = Feed { node, stream, next_offset, told: (-1, -1), is_queued: false };
+            let acked = synced_start..synced_end.min(position.end);
+            let mut feed =
+                Feed { node, stream, next_offset, acked, told: (-1, -1), is_queued: false };
             feed.queue(term.partition);
             leading.feeds.push(feed);
             leading.on_follower_synced(self, self.shared.now(), node, synced_end.min(position.end));
@@ -230,12 +259,29 @@ impl Partition {
         answered.flatten().is_some()
     }
 
-    pub(super) fn on_ack(&self, term: Term, synced_end: i64, stream: &Downstream) {
+    pub(super) fn on_ack(&self, term: Term, synced: Range<i64>, stream: &Downstream) {
         self.leading(term.leader_epoch, |leading| {
             // Only the stream whose log we have compared with ours speaks for the follower.
-            if let Some(&mut Feed { node, .. }) = leading.feed_on(stream) {
-                leading.on_follower_synced(self, self.shared.now(), node, synced_end);
+            if let Some(feed) = leading.feed_on(stream) {
+                let (node, end) = (feed.node, synced.end);
+                feed.acked = synced;
+                leading.on_follower_synced(self, self.shared.now(), node, end);
             }
+        });
+    }
+
+    /// A follower found our batches damaged, so it needs another replica to copy from.
+    pub(super) fn on_unusable(&self, term: Term, stream: &Downstream) {
+        self.leading(term.leader_epoch, |leading| {
+            let node = leading.feed_on(stream)?.node;
+            leading.feeds.retain(|feed| feed.node != node);
+            tracing::error!(
+                partition = %self,
+                "broker {node} found damaged records in this log; handing it to another replica. \
+                 Check the disk, then remove the folder while this broker is stopped to copy it again"
+            );
+            leading.propose(self, Some(Proposal::Resign));
+            Some(())
         });
     }
 
@@ -278,7 +324,13 @@ impl Partition {
     /// Looks over the ISR. Returns whether the partition needs looking at again.
     pub(super) fn review(&self, now: Time, lag_limit: Duration) -> bool {
         let Role::Leader(leading) = &mut *self.role.lock() else { return false };
-        let proposal = leading.leader.propose_leavers(now, lag_limit);
+        let is_streaming = leading.feeds.iter().any(|feed| !feed.stream.is_closed());
+        let is_unreached = !is_streaming && {
+            let (image, us) = (self.shared.cluster.image(), self.shared.node_id);
+            let mut replicas = leading.leader.assignment().replicas.iter();
+            replicas.any(|&node| node != us && image.is_live(node))
+        };
+        let proposal = leading.leader.propose_leavers(now, lag_limit, is_unreached);
         leading.propose(self, proposal);
         leading.admit_joiners(self, now);
 

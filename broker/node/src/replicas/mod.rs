@@ -5,13 +5,17 @@
 //!
 //! Locks are taken in the order: applied image, partition, log.
 
+mod cleaning;
 mod follower_stream;
 mod following;
 mod leader_stream;
 mod leading;
 mod partition;
+mod readers;
+mod reading;
 mod roles;
 mod serving;
+mod throttle;
 mod upkeep;
 
 use std::sync::atomic::AtomicU64;
@@ -23,7 +27,7 @@ use klamm_host::Host;
 use klamm_metadata::Image;
 use klamm_protocol::{PartitionId, ResponseError, TopicRef};
 use klamm_replication::History;
-use klamm_storage::{DataDirectory, Log, Store};
+use klamm_storage::{Directories, Log, Stores};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use tokio::sync::{mpsc, watch};
@@ -32,13 +36,15 @@ use tokio::time::Instant;
 
 pub use self::partition::Partition;
 use self::partition::{Chore, Epochs, Shared};
-pub use self::serving::{Acks, Append, Appended, Fetch, Found};
+pub use self::readers::{Interest, Named, News};
+pub use self::reading::{Fetch, Found, readable_end};
+pub use self::serving::{Acks, Append, Appended, Ending, Verified};
 use crate::metrics::Metrics;
 
 pub struct Replicas {
     host: Host,
     config: Arc<BrokerConfig>,
-    store: Store,
+    store: Stores,
     shared: Arc<Shared>,
     broker_epoch: OnceLock<i64>,
     connections_made: AtomicU64,
@@ -47,6 +53,8 @@ pub struct Replicas {
     applying: Mutex<roles::Applying>,
     applied: watch::Sender<Arc<Image>>,
     settings: RwLock<Arc<BrokerConfig>>,
+    /// What this broker has sent under `leader.replication.throttled.rate`.
+    throttle_debt: Mutex<throttle::Debt>,
     chores: Mutex<Option<mpsc::UnboundedReceiver<Chore>>>,
 }
 
@@ -62,16 +70,17 @@ pub struct Census {
 }
 
 /// What the controller must know of our disk in order to elect safely.
-pub fn registration(directory: &DataDirectory, store: &Store) -> Registration {
+pub fn registration(directories: &Directories, store: &Stores) -> Registration {
     let describe = |log: &Log| {
         let position = Epochs(log).position();
         (log.id(), position.last_epoch.or(log.last_epoch()).unwrap_or(-1), position.end)
     };
     Registration {
-        disk_id: directory.disk_id(),
-        cluster_id: directory.cluster_id(),
+        disk_id: directories.disk_id(),
+        cluster_id: directories.cluster_id(),
         logs: store.logs().iter().map(describe).collect(),
         damaged: store.damaged(),
+        has_lost_directory: directories.has_lost_one(),
     }
 }
 
@@ -80,13 +89,14 @@ impl Replicas {
         host: &Host,
         config: &Arc<BrokerConfig>,
         cluster: &Session,
-        store: &Store,
+        store: &Stores,
         metrics: &Arc<Metrics>,
     ) -> Arc<Self> {
         let (chores, chores_receiver) = mpsc::unbounded_channel();
         let shared = Shared {
             node_id: config.node_id,
             started: Instant::now(),
+            followers_serve: config.replica_selector_class.is_some(),
             cluster: cluster.clone(),
             metrics: metrics.clone(),
             chores,
@@ -102,6 +112,7 @@ impl Replicas {
             applying: Mutex::new(roles::Applying::default()),
             applied: watch::Sender::default(),
             settings: RwLock::new(config.clone()),
+            throttle_debt: Mutex::default(),
             chores: Mutex::new(Some(chores_receiver)),
         })
     }
@@ -113,6 +124,7 @@ impl Replicas {
         tasks.spawn(self.clone().follow_metadata());
         tasks.spawn(self.clone().mind_isrs(chores));
         tasks.spawn(self.clone().enforce_retention());
+        tasks.spawn(self.clone().compact_logs());
     }
 
     /// Ends every role and every stream to a leader, so that nothing more is appended.
@@ -125,7 +137,7 @@ impl Replicas {
         &self.shared.cluster
     }
 
-    pub fn store(&self) -> &Store {
+    pub fn store(&self) -> &Stores {
         &self.store
     }
 
@@ -170,15 +182,14 @@ impl Replicas {
         ids.iter().filter_map(|&id| self.get(id)).for_each(|partition| partition.on_synced(now));
     }
 
-    /// Ready means live, and in the ISR of every partition here that has one.
+    /// Ready means live, and in the ISR of every partition here that has one, unless this
+    /// replica is still being added.
     pub fn readiness(&self) -> Result<(), String> {
         self.cluster().readiness()?;
         let (image, us) = (self.cluster().image(), self.shared.node_id);
         let mut behind = image.topics().flat_map(|topic| {
             let out_of_sync = topic.partitions_with_ids().filter(|(_, partition)| {
-                partition.leader.is_some()
-                    && partition.replicas.contains(&us)
-                    && !partition.isr.contains(&us)
+                partition.leader.is_some() && partition.is_behind_on(us)
             });
             out_of_sync.map(|(id, _)| (&topic.name, id.index))
         });

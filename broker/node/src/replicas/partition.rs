@@ -1,5 +1,6 @@
 //! One replica: its log, its role, and the lock that keeps the two in step.
 
+use std::cmp::Ordering;
 use std::io;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use klamm_protocol::{NodeId, PartitionId, ResponseError};
 use klamm_replication::messages::Term;
 use klamm_replication::{History, Proposal, Time};
 use klamm_storage::Log;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
@@ -18,10 +19,15 @@ use super::following::Following;
 use super::leading::Leading;
 use crate::metrics::Metrics;
 
+/// What clients send in place of an epoch that they do not know.
+pub(super) const NO_EPOCH: i32 = -1;
+
 /// What every partition of a broker needs.
 pub(super) struct Shared {
     pub node_id: NodeId,
     pub started: Instant,
+    /// Whether consumers may read from followers.
+    pub followers_serve: bool,
     pub cluster: Session,
     pub metrics: Arc<Metrics>,
     pub chores: mpsc::UnboundedSender<Chore>,
@@ -79,6 +85,34 @@ impl Partition {
         ResponseError::KafkaStorageError
     }
 
+    /// Our role, unless we or the caller have missed an election.
+    pub(super) fn role_in(&self, their_epoch: i32) -> Result<MutexGuard<'_, Role>, ResponseError> {
+        let role = self.role.lock();
+        let order = match &*role {
+            _ if their_epoch == NO_EPOCH => Ordering::Equal,
+            Role::Leader(leading) => their_epoch.cmp(&leading.leader.epoch()),
+            Role::Follower(following) => their_epoch.cmp(&following.leader_epoch()),
+            Role::Idle => Ordering::Equal,
+        };
+        match order {
+            Ordering::Less => Err(ResponseError::FencedLeaderEpoch),
+            Ordering::Greater => Err(ResponseError::UnknownLeaderEpoch),
+            Ordering::Equal => Ok(role),
+        }
+    }
+
+    /// Acts as the leader for a client.
+    pub(super) fn serving<T, E: From<ResponseError>>(
+        &self,
+        their_epoch: i32,
+        act: impl FnOnce(&mut Leading) -> Result<T, E>,
+    ) -> Result<T, E> {
+        match &mut *self.role_in(their_epoch)? {
+            Role::Leader(leading) => act(leading),
+            _ => Err(ResponseError::NotLeaderOrFollower.into()),
+        }
+    }
+
     pub(super) fn stand_down(&self) {
         *self.role.lock() = Role::Idle;
     }
@@ -96,10 +130,12 @@ impl Partition {
         census.log_bytes += self.log.size_bytes();
         match &*self.role.lock() {
             Role::Leader(leading) => {
-                let assignment = leading.leader.assignment();
+                let (assignment, image) =
+                    (leading.leader.assignment(), self.shared.cluster.image());
+                let adding = image.partition(self.log.id()).map_or(0, |known| known.adding.len());
                 census.leaders += 1;
                 census.under_replicated +=
-                    u64::from(assignment.isr.len() < assignment.replicas.len());
+                    u64::from(assignment.isr.len() + adding < assignment.replicas.len());
                 census.under_min_isr += u64::from(!leading.leader.has_min_isr());
             }
             Role::Follower(following) => census.impaired += u64::from(following.is_halted()),

@@ -119,7 +119,10 @@ impl Replicas {
         let removed = self.partitions.write().remove(&id);
         removed.inspect(|partition| partition.stand_down());
         // Only a committed record deletes data. Metadata that merely lacks a topic may be at fault.
-        if image.was_deleted(id.topic) {
+        let us = self.shared.node_id;
+        if image.was_deleted(id.topic)
+            || image.partition(id).is_some_and(|known| known.removed.contains(&us))
+        {
             self.store.delete(id);
         } else {
             tracing::warn!(partition = %id, "setting aside a log that is not assigned to this broker");
@@ -190,9 +193,11 @@ impl Replicas {
 
 fn log_options(config: &TopicConfig) -> LogOptions {
     let expires = config.cleanup_policy.delete;
+    let compacted_within_ms =
+        if config.cleanup_policy.compact { config.max_compaction_lag_ms } else { i64::MAX };
     LogOptions {
         segment_bytes: config.segment_bytes,
-        segment_ms: config.segment_ms as i64,
+        segment_ms: (config.segment_ms as i64).min(compacted_within_ms),
         index_interval_bytes: config.index_interval_bytes,
         index_max_bytes: config.segment_index_bytes,
         retention_ms: config.retention_ms.filter(|_| expires).map(|ms| ms as i64),

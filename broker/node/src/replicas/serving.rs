@@ -1,19 +1,14 @@
-//! What clients and coordinators ask of a partition's leader.
-
-use std::cmp::Ordering;
-use std::sync::Arc;
+//! Appending, as a partition's leader, for producers and coordinators.
 
 use bytes::BytesMut;
-use klamm_protocol::batch::{self, Header};
-use klamm_protocol::{Failure, ResponseError};
-use klamm_storage::{Offsets, Read, Sequence, SequenceError};
-use tokio::sync::Notify;
+use klamm_coordinator::transactions::Producer;
+use klamm_protocol::batch::{self, Header, Marker};
+use klamm_protocol::{Failure, PartitionId, ResponseError};
+use klamm_storage::{Sequence, SequenceError};
+use serde::{Deserialize, Serialize};
 
 use super::leading::{Leading, Reached};
-use super::partition::{Partition, Role};
-
-/// What clients send in place of an epoch that they do not know.
-const NO_EPOCH: i32 = -1;
+use super::partition::{NO_EPOCH, Partition};
 
 /// Whose disks a write must reach before it is acknowledged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +26,28 @@ pub struct Append {
     pub leader_epoch: Option<i32>,
     /// Whether a producer that the log does not know must start at sequence 0.
     pub expects_start: bool,
+    /// For a transactional batch.
+    pub transaction: Option<Verified>,
+}
+
+/// Leave to append in a producer's transaction. It lapses once a marker ends that transaction,
+/// since a write after the marker would open one that nothing ever ends (KIP-890).
+#[derive(Clone, Copy, Debug)]
+pub struct Verified {
+    pub producer: Producer,
+    partition: PartitionId,
+    /// Our epoch and the log's end, from before the coordinator was asked.
+    leader_epoch: i32,
+    log_end: i64,
+}
+
+/// A marker, with what a log needs in order to refuse a stale one.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Ending {
+    pub producer: Producer,
+    pub marker: Marker,
+    /// Whether the transaction's own batches have an older epoch.
+    pub bumps_epoch: bool,
 }
 
 pub struct Appended {
@@ -41,33 +58,9 @@ pub struct Appended {
     pub safe: Reached,
 }
 
-pub struct Fetch {
-    pub leader_epoch: i32,
-    pub offset: i64,
-    pub last_fetched_epoch: i32,
-    pub max_bytes: usize,
-    pub at_least_one: bool,
-}
-
-pub enum Found {
-    Records(Read),
-    /// The reader has seen records that this log lacks, from `end` of `epoch` on.
-    Diverged {
-        epoch: i32,
-        end: i64,
-    },
-}
-
-pub struct Standing {
-    pub leader_epoch: i32,
-    pub offsets: Offsets,
-    /// Whether the high watermark has reached the start of this epoch.
-    pub is_current: bool,
-}
-
 impl Partition {
     pub fn append(&self, append: Append) -> Result<Appended, Failure> {
-        let Append { mut batch, header, acks, leader_epoch, expects_start } = append;
+        let Append { batch, header, acks, leader_epoch, expects_start, transaction } = append;
         self.serving(leader_epoch.unwrap_or(NO_EPOCH), |leading| {
             if acks == Acks::All && !leading.leader.has_min_isr() {
                 return Err(self.too_few_replicas(leading));
@@ -84,12 +77,10 @@ impl Partition {
                     (base_offset, last_offset + 1, timestamp)
                 }
                 Sequence::New => {
-                    batch::stamp(&mut batch, offsets.end, leading.leader.epoch());
-                    self.log.append(batch.freeze()).map_err(|error| {
-                        Failure::new(ResponseError::KafkaStorageError, error.to_string())
-                    })?;
-                    let end = offsets.end + i64::from(header.record_count);
-                    leading.on_changed(self, end);
+                    if let Some(verified) = transaction {
+                        self.check_verified(leading, verified)?;
+                    }
+                    let end = self.extend(leading, batch, offsets.end, header.record_count)?;
                     self.shared.metrics.produced_records.inc_by(header.record_count as u64);
                     self.shared.metrics.produced_bytes.inc_by(header.total_bytes as u64);
                     (offsets.end, end, header.max_timestamp)
@@ -104,36 +95,67 @@ impl Partition {
         })
     }
 
-    /// Reads committed records. `news` is told when there may be more.
-    pub fn fetch(
+    /// Appends a marker. What it gives resolves once that is committed.
+    pub fn append_marker(
         &self,
-        fetch: &Fetch,
-        news: &Arc<Notify>,
-    ) -> Result<(Offsets, Found), ResponseError> {
-        self.serving(fetch.leader_epoch, |leading| {
-            let offsets = self.log.offsets();
-            if fetch.last_fetched_epoch != NO_EPOCH {
-                let ended = self.log.end_of_epoch(fetch.last_fetched_epoch);
-                let ended = ended.filter(|_| fetch.offset >= offsets.start);
-                let (epoch, end) = ended.ok_or(ResponseError::OffsetOutOfRange)?;
-                if epoch < fetch.last_fetched_epoch || end < fetch.offset {
-                    return Ok((offsets, Found::Diverged { epoch, end }));
-                }
+        ending: Ending,
+        now_ms: i64,
+        leader_epoch: Option<i32>,
+    ) -> Result<Reached, Failure> {
+        let Ending { producer: Producer { id, epoch }, marker, bumps_epoch } = ending;
+        let batch = marker.batch(id, epoch, now_ms);
+        self.serving(leader_epoch.unwrap_or(NO_EPOCH), |leading| {
+            if !leading.leader.has_min_isr() {
+                return Err(self.too_few_replicas(leading));
             }
-            let below = offsets.high_watermark;
-            let read = self.log.read(fetch.offset, below, fetch.max_bytes, fetch.at_least_one);
-            let read = read.map_err(|_| ResponseError::OffsetOutOfRange)?;
-            leading.add_reader(news);
-            Ok((offsets, Found::Records(read)))
+            self.log.check_marker(id, epoch, marker, bumps_epoch).map_err(out_of_sequence)?;
+            let offsets = self.log.offsets();
+            let end = self.extend(leading, batch, offsets.end, 1)?;
+            Ok(leading.awaiting_commit.wait_for(end, offsets.high_watermark))
         })
     }
 
-    /// `leader_epoch` is the one that the caller believes in, or -1.
-    pub fn standing(&self, leader_epoch: i32) -> Result<Standing, ResponseError> {
-        self.serving(leader_epoch, |Leading { leader, .. }| {
-            let is_current = leader.has_caught_up_with_predecessor();
-            Ok(Standing { leader_epoch: leader.epoch(), offsets: self.log.offsets(), is_current })
+    fn extend(
+        &self,
+        leading: &mut Leading,
+        mut batch: BytesMut,
+        base_offset: i64,
+        record_count: i32,
+    ) -> Result<i64, Failure> {
+        batch::stamp(&mut batch, base_offset, leading.leader.epoch());
+        (self.log.append(batch.freeze()))
+            .map_err(|error| Failure::new(ResponseError::KafkaStorageError, error.to_string()))?;
+        let end = base_offset + i64::from(record_count);
+        leading.on_changed(self, end);
+        Ok(end)
+    }
+
+    /// Leave to append, and whether it holds as it is, because the transaction is open here.
+    /// Otherwise it holds if the coordinator, asked afterwards, has this partition in it.
+    pub fn begin_verifying(&self, producer: Producer) -> Result<(Verified, bool), ResponseError> {
+        self.serving(NO_EPOCH, |leading| {
+            let is_open = (self.log.producer(producer.id))
+                .is_some_and(|it| it.epoch == producer.epoch && it.transaction_start.is_some());
+            let (leader_epoch, log_end) = (leading.leader.epoch(), self.log.offsets().end);
+            Ok((Verified { producer, partition: self.log.id(), leader_epoch, log_end }, is_open))
         })
+    }
+
+    /// Whether one of the producer's markers has come since it was verified.
+    pub fn is_overtaken(&self, verified: Verified) -> bool {
+        let known = self.log.producer(verified.producer.id);
+        known.and_then(|it| it.last_marker).is_some_and(|offset| offset >= verified.log_end)
+    }
+
+    fn check_verified(&self, leading: &Leading, verified: Verified) -> Result<(), Failure> {
+        if (self.log.id(), leading.leader.epoch()) != (verified.partition, verified.leader_epoch) {
+            return Err(ResponseError::NotLeaderOrFollower.into());
+        }
+        if self.is_overtaken(verified) {
+            let message = "the transaction ended while this batch was on its way";
+            return Err(Failure::new(ResponseError::InvalidTxnState, message));
+        }
+        Ok(())
     }
 
     /// Resolves once everything now in the log is committed, if we still lead in `leader_epoch`.
@@ -142,36 +164,6 @@ impl Partition {
             let offsets = self.log.offsets();
             Ok(leading.awaiting_commit.wait_for(offsets.end, offsets.high_watermark))
         })
-    }
-
-    pub fn end_of_epoch(
-        &self,
-        leader_epoch: i32,
-        epoch: i32,
-    ) -> Result<Option<(i32, i64)>, ResponseError> {
-        self.serving(leader_epoch, |_| Ok(self.log.end_of_epoch(epoch)))
-    }
-
-    /// Acts as the leader, unless we are not or the caller has missed an election.
-    fn serving<T, E: From<ResponseError>>(
-        &self,
-        their_epoch: i32,
-        act: impl FnOnce(&mut Leading) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let mut role = self.role.lock();
-        let our_epoch = match &*role {
-            Role::Leader(leading) => leading.leader.epoch(),
-            Role::Follower(following) => following.leader_epoch(),
-            Role::Idle => their_epoch,
-        };
-        let order =
-            if their_epoch == NO_EPOCH { Ordering::Equal } else { their_epoch.cmp(&our_epoch) };
-        match (order, &mut *role) {
-            (Ordering::Less, _) => Err(ResponseError::FencedLeaderEpoch.into()),
-            (Ordering::Greater, _) => Err(ResponseError::UnknownLeaderEpoch.into()),
-            (Ordering::Equal, Role::Leader(leading)) => act(leading),
-            (Ordering::Equal, _) => Err(ResponseError::NotLeaderOrFollower.into()),
-        }
     }
 
     fn too_few_replicas(&self, leading: &Leading) -> Failure {
@@ -187,9 +179,5 @@ impl Partition {
 }
 
 fn out_of_sequence(error: SequenceError) -> Failure {
-    let code = match error {
-        SequenceError::OutOfOrder { .. } => ResponseError::OutOfOrderSequenceNumber,
-        SequenceError::StaleEpoch { .. } => ResponseError::InvalidProducerEpoch,
-    };
-    Failure::new(code, error.to_string())
+    Failure::new(error.code(), error.to_string())
 }

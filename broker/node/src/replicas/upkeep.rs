@@ -91,7 +91,7 @@ impl Replicas {
             let partitions = resignations.len();
             tracing::warn!(
                 partitions,
-                "asking to be replaced as leader: this disk has stalled, or no follower is reaching us"
+                "asking to be replaced as leader: this disk is failing, or no follower is reaching us"
             );
             self.cluster().resign(resignations).await;
         }
@@ -111,6 +111,7 @@ impl Replicas {
                     && log.offsets().start > before.start
                 {
                     leading.on_changed(&partition, before.end);
+                    leading.readers.tell();
                 }
             }
         }

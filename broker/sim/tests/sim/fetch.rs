@@ -55,7 +55,7 @@ fn a_fetch_at_the_end_waits_for_its_time_or_for_a_write() {
         let request = waiting(orders, end, 1000).with_session_epoch(session_epoch);
         let asked_ms = cluster.now_ms();
         let response = cluster.request(A, FETCH_VERSION, request.clone());
-        assert_eq!((fetched(&response), response.session_id), (Ok(vec![]), 0));
+        assert_eq!(fetched(&response), Ok(vec![]));
         assert!((1000..1200).contains(&(cluster.now_ms() - asked_ms)));
 
         let (asked_ms, pending) =

@@ -63,7 +63,9 @@ fn every_version_of_api_versions_lists_the_same_requests() {
     for version in versions::<ApiVersionsRequest>() {
         let response = cluster.request(A, version, greeting());
         assert_eq!((response.error_code, &response.api_keys), (0, &listed));
-        assert!(response.finalized_features.iter().all(|it| &*it.name != "transaction.version"));
+        let mut features = response.finalized_features.iter();
+        let transactions = features.find(|it| &*it.name == "transaction.version");
+        assert_eq!(transactions.map(|it| it.max_version_level), (version >= 3).then_some(2));
     }
     let badly_named = greeting().with_client_software_name("two words".into());
     assert_eq!(cluster.request(A, 3, badly_named).error_code, InvalidRequest.code());

@@ -2,11 +2,15 @@
 
 mod admin;
 mod common;
+mod compaction;
 mod fetch;
+mod fetch_sessions;
 mod frames;
 mod groups;
+mod log_admin;
 mod log_offsets;
 mod produce;
 mod retention;
 mod scenarios;
 mod seeded;
+mod transactions;

@@ -7,7 +7,7 @@ use bytes::{Bytes, BytesMut};
 use klamm_protocol::ResponseError::*;
 use klamm_protocol::batch::{Builder, Header};
 use klamm_protocol::messages::{
-    ApiVersionsRequest, InitProducerIdRequest, ProduceRequest, TransactionalId,
+    ApiVersionsRequest, InitProducerIdRequest, ProduceRequest,
 };
 use klamm_sim::client::{self, FETCH_VERSION, PRODUCE_VERSION, produced};
 use klamm_sim::{A, Acks, B, C, Cluster, Topic};
@@ -195,10 +195,6 @@ fn producer_ids_are_never_given_twice() {
                 assert_eq!((granted.error_code, granted.producer_epoch), (0, 0));
                 assert!(granted.producer_id.0 >= 0 && ids.insert(granted.producer_id));
             }
-            let transactional =
-                request.clone().with_transactional_id(Some(TransactionalId("t".into())));
-            let refusal = cluster.request(A, version, transactional);
-            assert_eq!((refusal.error_code, refusal.producer_id.0), (InvalidRequest.code(), -1));
         }
         for node in [A, B, C] {
             cluster.power_cut(node);

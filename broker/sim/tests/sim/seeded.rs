@@ -12,7 +12,7 @@ use klamm_sim::{A, Acks, B, C, CLIENTS, Cluster, D, Sim, Traffic};
 const FIXED_SEEDS: Range<u64> = 0..7;
 const FAULTS_PER_RUN: usize = 16;
 
-fn seeds() -> Range<u64> {
+pub fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("KLAMM_SEEDS") else { return FIXED_SEEDS };
     let number = |text: &str| text.parse::<u64>().expect("KLAMM_SEEDS is like 7 or 100..200");
     match text.split_once("..") {

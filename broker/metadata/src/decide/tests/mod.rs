@@ -1,8 +1,11 @@
 //! A cluster that commits every decision at once, and the rules as short stories.
 
+mod cluster;
 mod configs;
 mod elections;
+mod reassignment;
 mod storage;
+mod throttles;
 mod topics;
 
 use klamm_protocol::{Failure, NodeId, PartitionId, ResponseError};
@@ -57,6 +60,9 @@ impl Cluster {
             assert!(state.isr.iter().all(|id| self.image.is_live(*id) && !state.elr.contains(id)));
             assert!(state.leader.map_or(state.isr.is_empty(), |id| state.isr.contains(&id)));
             assert!(state.elr.is_empty() || state.isr.len() < state.min_isr);
+            let members = [&state.isr, &state.elr, &state.adding, &state.removing];
+            assert!(members.into_iter().flatten().all(|id| state.replicas.contains(id)));
+            assert!(state.removed.iter().all(|id| !state.replicas.contains(id)));
         }
         reply
     }
@@ -70,6 +76,7 @@ impl Cluster {
     fn process(&mut self, id: NodeId, end_offset: i64) -> Process {
         Process {
             id,
+            cluster_name: None,
             incarnation: self.fresh_id(),
             disk_id: Uuid::from_u128(id as u128),
             rack: None,
@@ -81,6 +88,7 @@ impl Cluster {
             settings: Configs::new(),
             logs: vec![(ORDERS, LogEnd { last_epoch: 0, end_offset })],
             damaged: Vec::new(),
+            has_lost_directory: false,
         }
     }
 
@@ -122,6 +130,23 @@ impl Cluster {
 
     fn alter_isr(&mut self, change: &IsrChange) -> Result<(), ResponseError> {
         code(self.decide(|draft| draft.alter_isr(change.isr[0].0, change)))
+    }
+
+    /// Asks for `target` as the replicas of `ORDERS`, or with none, cancels.
+    fn reassign(&mut self, target: Option<&[NodeId]>) -> Result<(), ResponseError> {
+        let target = target.map(<[_]>::to_vec);
+        let request =
+            Reassignment { partition: ORDERS, target, may_change_replication_factor: true };
+        code(self.decide(|draft| draft.reassign(&request, false)))
+    }
+
+    /// The leader, which comes first, sets the ISR of `ORDERS`.
+    fn sync(&mut self, isr: &[NodeId]) {
+        self.alter_isr(&self.isr_change(isr)).unwrap();
+    }
+
+    fn elect(&mut self, election: Election) -> Result<(), ResponseError> {
+        code(self.decide(|draft| draft.elect_leader(election, ORDERS)))
     }
 
     fn create(

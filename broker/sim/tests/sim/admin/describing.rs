@@ -185,7 +185,4 @@ fn topic_partitions_come_in_pages_by_name() {
     assert_eq!(errors(cursor("b", i32::MAX)), errors(None));
     assert_eq!(errors(cursor("a", 0)), [Some(InvalidRequest); 3]);
     assert_eq!(errors(cursor("b", -1)), [Some(InvalidRequest); 3]);
-
-    let moving = cluster.request(A, 0, ListPartitionReassignmentsRequest::default());
-    assert_eq!((moving.error_code, moving.topics.len()), (0, 0));
 }

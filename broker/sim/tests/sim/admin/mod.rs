@@ -1,7 +1,10 @@
-//! Metadata and the requests that manage topics and settings, at every version.
+//! Metadata and the requests that manage the cluster, its topics and their settings, at every version.
 
 mod configs;
 mod describing;
+mod elections;
+mod membership;
+mod reassignment;
 mod topics;
 
 use klamm_protocol::ResponseError;

@@ -1,4 +1,4 @@
-//! One shard of groups, for one leader epoch of its partition.
+//! One shard, for one leader epoch of its partition.
 //!
 //! The shard's lock is held while its records are appended, so the log has them in the order that
 //! they were applied. It is taken before the partition's.
@@ -7,35 +7,37 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use klamm_coordinator::{Now, Record, Reply, Shard, Step, Ticket};
+use klamm_coordinator::{Now, Record, Reply, Step, Ticket};
 use klamm_protocol::ResponseError;
 use klamm_protocol::batch::{Builder, Header};
 use klamm_storage::Class;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout, timeout_at};
 
-use super::{Shared, load};
-use crate::replicas::{Acks, Append, Partition};
+use super::{Rules, Shared, load};
+use crate::replicas::{Acks, Append, Ending, Partition, Verified};
 
 /// Records go into further batches from this size on, so that a consumer can fetch them.
 const BATCH_BYTES: usize = 512 * 1024;
 const RELOAD_PAUSE: Duration = Duration::from_secs(5);
 
-pub struct Coordinator {
+pub struct Coordinator<R> {
     shared: Arc<Shared>,
     partition: Arc<Partition>,
     leader_epoch: i32,
     /// `None` until the log has been read, and once the shard can no longer be trusted.
-    loaded: Mutex<Option<Loaded>>,
+    loaded: Mutex<Option<Loaded<R>>>,
     /// Told when the shard's next deadline comes nearer, or the shard is dropped.
     timer: Notify,
+    written: Notify,
 }
 
 /// Dropping it sends every waiting member in search of the new coordinator.
-struct Loaded {
-    shard: Shard,
+struct Loaded<R> {
+    shard: R,
     shared: Arc<Shared>,
     /// The shard's part of `Shared::memory_bytes`.
     counted_bytes: usize,
@@ -44,25 +46,26 @@ struct Loaded {
     next_ticket: Ticket,
 }
 
-impl Loaded {
+impl<R> Loaded<R> {
     fn count_memory(&mut self, bytes: usize) {
         let counted_bytes = std::mem::replace(&mut self.counted_bytes, bytes);
         self.shared.memory_bytes.fetch_add(bytes.wrapping_sub(counted_bytes), Relaxed);
     }
 }
 
-impl Drop for Loaded {
+impl<R> Drop for Loaded<R> {
     fn drop(&mut self) {
         self.count_memory(0);
     }
 }
 
 /// Drops the shard when the coordinator's task ends, though requests may still hold the coordinator.
-struct Unload<'a>(&'a Coordinator);
+struct Unload<'a, R>(&'a Coordinator<R>);
 
-impl Drop for Unload<'_> {
+impl<R> Drop for Unload<'_, R> {
     fn drop(&mut self) {
         *self.0.loaded.lock() = None;
+        self.0.written.notify_waiters();
     }
 }
 
@@ -74,7 +77,7 @@ impl Shared {
     }
 }
 
-impl Coordinator {
+impl<R: Rules> Coordinator<R> {
     pub(super) fn new(
         shared: Arc<Shared>,
         partition: Arc<Partition>,
@@ -86,25 +89,32 @@ impl Coordinator {
             leader_epoch,
             loaded: Mutex::new(None),
             timer: Notify::new(),
+            written: Notify::new(),
         })
     }
 
-    pub(super) fn leader_epoch(&self) -> i32 {
+    pub fn leader_epoch(&self) -> i32 {
         self.leader_epoch
     }
 
+    pub fn partition(&self) -> &Arc<Partition> {
+        &self.partition
+    }
+
+    /// Resolves when the shard next writes a record, or its leadership ends.
+    pub fn written(&self) -> Notified<'_> {
+        self.written.notified()
+    }
+
     /// Acts on the shard and answers at once: for what a failover may forget.
-    pub fn glance<T>(
-        &self,
-        act: impl FnOnce(&mut Shard, &mut Step) -> T,
-    ) -> Result<T, ResponseError> {
+    pub fn glance<T>(&self, act: impl FnOnce(&mut R, &mut Step) -> T) -> Result<T, ResponseError> {
         self.apply(|loaded, step| act(&mut loaded.shard, step))
     }
 
     /// Acts on the shard, and answers once all that `act` saw or changed is replicated.
     pub async fn settle<T>(
         &self,
-        act: impl FnOnce(&mut Shard, &mut Step) -> T,
+        act: impl FnOnce(&mut R, &mut Step) -> T,
     ) -> Result<T, ResponseError> {
         let result = self.glance(act)?;
         self.replicated().await?;
@@ -115,7 +125,7 @@ impl Coordinator {
     /// every reader of the shard.
     pub async fn write<T>(
         &self,
-        act: impl FnOnce(&mut Shard, &mut Step) -> T,
+        act: impl FnOnce(&mut R, &mut Step) -> T,
     ) -> Result<T, ResponseError> {
         let replicas = &self.shared.replicas;
         let admitted = timeout(self.patience(), replicas.store().admit(Class::Replication)).await;
@@ -130,7 +140,7 @@ impl Coordinator {
     /// As `settle`, for a request whose answer waits for other members.
     pub async fn meet(
         &self,
-        act: impl FnOnce(&mut Shard, &mut Step, Ticket),
+        act: impl FnOnce(&mut R, &mut Step, Ticket),
     ) -> Result<Reply, ResponseError> {
         let (sender, receiver) = oneshot::channel();
         self.apply(|loaded, step| {
@@ -155,7 +165,10 @@ impl Coordinator {
         }
     }
 
-    fn apply<T>(&self, act: impl FnOnce(&mut Loaded, &mut Step) -> T) -> Result<T, ResponseError> {
+    fn apply<T>(
+        &self,
+        act: impl FnOnce(&mut Loaded<R>, &mut Step) -> T,
+    ) -> Result<T, ResponseError> {
         let mut guard = self.loaded.lock();
         // The partition hears of an election before we do.
         self.partition.standing(self.leader_epoch).or(Err(ResponseError::NotCoordinator))?;
@@ -164,11 +177,14 @@ impl Coordinator {
         let mut step = self.shared.step();
         let result = act(loaded, &mut step);
 
-        if self.append(&step.records, step.now).is_err() {
+        if self.append(&step.records, step.now, None).is_err() {
             // The shard is now ahead of its log.
             *guard = None;
             self.timer.notify_one();
             return Err(ResponseError::NotCoordinator);
+        }
+        if !step.records.is_empty() {
+            self.written.notify_waiters();
         }
         loaded.count_memory(loaded.shard.memory_bytes());
         for (ticket, reply) in step.replies {
@@ -177,7 +193,7 @@ impl Coordinator {
             }
         }
         for event in step.events {
-            tracing::info!("group {event}");
+            tracing::info!("{} {event}", R::NOUN);
         }
         if loaded.shard.next_deadline_ms().is_some_and(|next_ms| next_ms < deadline_ms) {
             self.timer.notify_one();
@@ -185,10 +201,20 @@ impl Coordinator {
         Ok(result)
     }
 
-    fn append(&self, records: &[Record], now: Now) -> Result<(), ResponseError> {
+    /// A step's own records need no call. A transaction's are appended from inside the step, before
+    /// the shard changes, since the log may refuse them.
+    pub fn append(
+        &self,
+        records: &[Record],
+        now: Now,
+        transaction: Option<Verified>,
+    ) -> Result<(), ResponseError> {
         let mut records = records.iter().peekable();
         while records.peek().is_some() {
             let mut builder = Builder::new();
+            if let Some(Verified { producer, .. }) = transaction {
+                builder = builder.producer(producer.id, producer.epoch, -1).transactional();
+            }
             while let Some(record) = records.next_if(|_| builder.total_bytes() < BATCH_BYTES) {
                 builder.push(now.wall_ms, Some(&record.key), record.value.as_deref());
             }
@@ -200,26 +226,31 @@ impl Coordinator {
                 acks: Acks::Leader,
                 leader_epoch: Some(self.leader_epoch),
                 expects_start: false,
+                transaction,
             };
             self.partition.append(append).map_err(|failure| failure.code)?;
         }
         Ok(())
     }
 
-    pub(super) fn forget_deleted_topics(&self) {
-        // A shard that is not loaded yet does this when it is.
-        let _not_loaded = self.glance(|shard, step| self.retain_live_topics(shard, step));
+    /// Call it from inside a step, before the shard changes, since the log may refuse it.
+    pub fn append_marker(&self, ending: Ending, now: Now) -> Result<(), ResponseError> {
+        let appended = self.partition.append_marker(ending, now.wall_ms, Some(self.leader_epoch));
+        appended.map(drop).map_err(|failure| failure.code)
     }
 
-    fn retain_live_topics(&self, shard: &mut Shard, step: &mut Step) {
-        let image = self.shared.replicas.cluster().image();
-        shard.retain_topics(step, |name, committed| {
-            image.topic(name).is_some_and(|topic| committed.belongs_to(topic.id))
+    pub(super) fn forget_deleted_topics(&self) {
+        // A shard that is not loaded yet does this when it is.
+        let _not_loaded = self.glance(|shard, step| {
+            shard.retain_live_topics(step, &self.shared.replicas.cluster().image());
         });
     }
 
     /// Loads the shard and keeps its time, until the task is aborted.
-    pub(super) async fn run(self: Arc<Self>) {
+    pub(super) async fn run<F: Future<Output = ()>>(
+        self: Arc<Self>,
+        beside: impl Fn(Arc<Self>) -> F,
+    ) {
         let _unload = Unload(&self);
         let partition = &self.partition;
         // Until then the log may hold commits that were acknowledged and are not yet readable.
@@ -227,22 +258,32 @@ impl Coordinator {
             && committed.await.is_ok()
         {
             match load::shard(&self.shared, partition.log()).await {
-                Ok(shard) => self.serve(shard).await,
-                Err(error) => tracing::error!(%partition, "cannot load consumer groups: {error}"),
+                Ok(shard) => {
+                    self.install(shard);
+                    tokio::select! {
+                        biased;
+                        () = self.keep_time() => {}
+                        () = beside(self.clone()) => {}
+                    }
+                    *self.loaded.lock() = None;
+                }
+                Err(error) => tracing::error!(%partition, "cannot load {}s: {error}", R::NOUN),
             }
             sleep(RELOAD_PAUSE).await;
         }
     }
 
-    /// Returns when the shard has been dropped or the leadership lost.
-    async fn serve(&self, mut shard: Shard) {
+    fn install(&self, mut shard: R) {
         shard.finish_loading(&mut self.shared.step());
         let (shared, waiting) = (self.shared.clone(), FxHashMap::default());
         *self.loaded.lock() =
             Some(Loaded { shard, shared, counted_bytes: 0, waiting, next_ticket: 0 });
         self.forget_deleted_topics();
+    }
 
-        let tick = |shard: &mut Shard, step: &mut Step| {
+    /// Returns when the shard has been dropped or the leadership lost.
+    async fn keep_time(&self) {
+        let tick = |shard: &mut R, step: &mut Step| {
             shard.tick(step);
             shard.next_deadline_ms()
         };

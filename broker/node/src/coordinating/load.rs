@@ -1,14 +1,14 @@
-//! Reads a partition of `__consumer_offsets` back into a shard.
+//! Reads a partition of an internal topic back into a shard.
 
 use std::io;
 
 use bytes::Bytes;
-use klamm_coordinator::{RecordError, Shard};
+use klamm_coordinator::RecordError;
 use klamm_host::Lane;
 use klamm_protocol::batch::{BatchError, batches, check_crc, for_each_record};
 use klamm_storage::{Log, OutOfRange, Read};
 
-use super::Shared;
+use super::{Rules, Shared};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
@@ -23,16 +23,20 @@ pub(super) enum Error {
 }
 
 /// Nothing else appends to `log` meanwhile, and all of it must be committed.
-pub(super) async fn shard(shared: &Shared, log: &Log) -> Result<Shard, Error> {
-    let mut shard = Shard::new(shared.config.clone());
+pub(super) async fn shard<R: Rules>(shared: &Shared, log: &Log) -> Result<R, Error> {
+    let mut shard = R::new(shared.config.clone());
     let offsets = log.offsets();
     let mut offset = offsets.start;
     while offset < offsets.end {
-        let max_bytes = shared.config.offsets_load_buffer_size;
+        let max_bytes = R::load_buffer_bytes(&shared.config);
         let (chunks, next_offset) = match log.read(offset, offsets.end, max_bytes, true)? {
             Read::Memory(records) => (records.chunks, records.next_offset),
             Read::Disk(read) => {
-                let (range, next_offset) = read.locate().await?;
+                let (range, next_offset) = match read.locate().await {
+                    // Compaction has swapped a segment.
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                    located => located?,
+                };
                 let bytes = shared.host.disk.run(Lane::Foreground, move || range.read()).await?;
                 (vec![Bytes::from(bytes)], next_offset)
             }
@@ -46,16 +50,14 @@ pub(super) async fn shard(shared: &Shared, log: &Log) -> Result<Shard, Error> {
     Ok(shard)
 }
 
-fn replay(shared: &Shared, shard: &mut Shard, chunk: &[u8]) -> Result<(), Error> {
+fn replay(shared: &Shared, shard: &mut impl Rules, chunk: &[u8]) -> Result<(), Error> {
     let mut step = shared.step();
     for batch in batches(chunk) {
-        let (_, batch) = batch?;
+        let (header, batch) = batch?;
         check_crc(batch)?;
         let mut replayed = Ok(());
         for_each_record(batch, |record| {
-            if let Err(cause) =
-                shard.replay(&mut step, record.key.unwrap_or_default(), record.value)
-            {
+            if let Err(cause) = shard.replay(&mut step, &header, batch, &record) {
                 replayed = Err(Error::Record { offset: record.offset, cause });
             }
         })?;

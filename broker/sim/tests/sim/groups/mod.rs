@@ -1,5 +1,8 @@
 //! Consumer groups: every request at every version, and what outlives a coordinator.
 
+mod consumer_protocol;
+mod transactional;
+
 use std::time::Duration;
 
 use kafka_protocol::protocol::Message;
@@ -32,12 +35,14 @@ struct Consumer {
     coordinator: NodeId,
     member_id: StrBytes,
     generation: i32,
+    wants_stable: bool,
 }
 
 impl Consumer {
     fn new(group: &str, version: i16) -> Self {
         let group = GroupId(group.to_owned().into());
-        Self { group, version, coordinator: A, member_id: StrBytes::default(), generation: -1 }
+        let member_id = StrBytes::default();
+        Self { group, version, coordinator: A, member_id, generation: -1, wants_stable: false }
     }
 
     /// Asks `node` until it names a coordinator that has loaded the group.
@@ -142,8 +147,8 @@ impl Consumer {
 
     /// The offsets of one partition, or of all, or else the first error.
     fn fetch(&self, cluster: &mut Cluster, topic: Option<Topic>) -> Result<Vec<i64>, i16> {
-        let (version, request) =
-            (nearest::<OffsetFetchRequest>(self.version), OffsetFetchRequest::default());
+        let version = nearest::<OffsetFetchRequest>(self.version);
+        let request = OffsetFetchRequest::default().with_require_stable(self.wants_stable);
         let (code, partitions): (i16, Vec<(i16, i64)>) = if version < 8 {
             let topics = topic.map(|it| {
                 let topic = OffsetFetchRequestTopic::default().with_name(it.wire_name());
@@ -279,21 +284,6 @@ fn groups_are_listed_by_state_and_type() {
             .with_types_filter(vec![kind.into()]);
         assert_eq!(cluster.request(A, 5, request).groups.len(), count);
     }
-}
-
-#[test]
-fn a_transaction_coordinator_is_refused_with_the_reason() {
-    let mut cluster = sim(5).start();
-    for version in versions::<FindCoordinatorRequest>().skip(1) {
-        let keys = if version >= 4 { vec!["t".into()] } else { Vec::new() };
-        let request =
-            FindCoordinatorRequest::default().with_key_type(1).with_coordinator_keys(keys);
-        let response = cluster.request(A, version, request);
-        let message =
-            response.coordinators.first().map_or(&response.error_message, |it| &it.error_message);
-        assert!(message.as_ref().unwrap().contains("no transactions"));
-    }
-    assert!(cluster.image().topic("__consumer_offsets").is_none());
 }
 
 #[test]

@@ -1,0 +1,56 @@
+//! The cluster's topics, as groups on the consumer protocol see them.
+
+use std::sync::Arc;
+
+use klamm_control::Session;
+use klamm_coordinator::{TopicShape, Topics};
+use klamm_metadata::Image;
+use klamm_protocol::TopicId;
+use parking_lot::Mutex;
+
+/// Tells the changes that groups must look at from the many, such as elections, that they need not.
+#[derive(Default)]
+pub struct TopicWatch(Mutex<TopicView>);
+
+#[derive(Clone, Default)]
+pub struct TopicView {
+    image: Arc<Image>,
+    /// The offset of the image in which a change was last seen.
+    version: u64,
+}
+
+impl TopicWatch {
+    /// Call it under the shard's lock, so that no group sees an older view after a newer one.
+    pub fn view(&self, cluster: &Session) -> TopicView {
+        let mut view = self.0.lock();
+        let image = cluster.image();
+        if !Arc::ptr_eq(&image, &view.image) {
+            let size = |image: &Image, id| image.topic_by_id(id).map(|it| it.partitions.len());
+            let mut changed = image.changed_topics(&view.image).into_iter();
+            if changed.any(|id| size(&image, id) != size(&view.image, id)) {
+                view.version = image.offset();
+            }
+            view.image = image;
+        }
+        view.clone()
+    }
+}
+
+impl Topics for TopicView {
+    fn version(&self) -> u64 {
+        self.version
+    }
+
+    fn names(&self) -> Box<dyn Iterator<Item = &str> + '_> {
+        Box::new(self.image.topics().map(|topic| &*topic.name))
+    }
+
+    fn shape(&self, name: &str) -> Option<TopicShape> {
+        let topic = self.image.topic(name)?;
+        Some(TopicShape { id: topic.id, partition_count: topic.partitions.len() })
+    }
+
+    fn name(&self, id: TopicId) -> Option<&str> {
+        self.image.topic_by_id(id).map(|topic| &*topic.name)
+    }
+}
