@@ -6,12 +6,13 @@
 #   make e2e [ARGS=filter]      every Kubernetes scenario
 #   make images                 target/images/klamm-broker.tar and klamm-operator.tar
 #   make push REGISTRY=...      publish both images
+#   make soak [ROUNDS=5]        fresh simulator seeds and the process faults, until one fails
 #   make bench [ARGS=...]       the benchmark beside Apache Kafka
 #
 # CONTEXT=name REGISTRY=host/path puts demo, test and e2e on a cluster of yours.
 
 .NOTPARALLEL:
-.PHONY: help demo demo-down test lint e2e images push bench workspace
+.PHONY: help demo demo-down test lint e2e images push bench soak workspace
 
 # Only a context named on the command line counts: the environment may hold one for other reasons.
 ifneq ($(origin CONTEXT),command line)
@@ -22,6 +23,7 @@ export PATH := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/klamm/tools/bin:$(PATH)
 
 # The profile of `images`, `push` and `bench`.
 PROFILE = release
+ROUNDS = 5
 
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 STATIC = $(TARGET)/$(shell rustc --print host-tuple)
@@ -75,6 +77,16 @@ push:
 bench: workspace images
 	@scripts/tools go javac mvn
 	$(E2E) bench --broker $(STATIC)/$(PROFILE)/klamm-broker $(ARGS)
+
+soak: workspace
+	@scripts/tools go javac mvn
+	scripts/images quick $(QUICK_IMAGES)
+	for round in $$(seq $(ROUNDS)); do \
+	  first=$$(($$(od -An -N4 -tu4 /dev/urandom))); seeds=$$first..$$((first + 40)); \
+	  echo "==> Round $$round of $(ROUNDS): KLAMM_SEEDS=$$seeds"; \
+	  KLAMM_SEEDS=$$seeds cargo test --workspace --locked --test sim seeded:: || exit; \
+	  $(E2E) processes --broker $(STATIC)/quick/klamm-broker durability:: || exit; \
+	done
 
 # The same selection as `cargo test --workspace`, so that the two share every compiled crate.
 workspace:

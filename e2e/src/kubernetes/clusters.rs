@@ -94,13 +94,40 @@ pub fn added_brokers_serve_without_a_restart(namespace: &Namespace) -> Result<()
     wide.round_trip()
 }
 
+pub fn a_bad_image_stops_one_pod_and_the_revert_heals_it(namespace: &Namespace) -> Result<()> {
+    let orders = apply_examples(namespace)?;
+    let history = orders.under_load(|| {
+        let before = namespace.ready_nodes()?;
+        namespace.edit(CLUSTER, json!({"image": "localhost/klamm-broker:missing"}))?;
+        namespace.await_stalled(CLUSTER, &["demo-broker-", "image"])?;
+        namespace.edit(CLUSTER, json!({"image": null}))?;
+        namespace.await_ready(CLUSTER)?;
+
+        let after = namespace.ready_nodes()?;
+        let changed = BROKERS.into_iter().filter(|name| after.get(*name) != before.get(*name));
+        ensure!(changed.count() == 1, "the pods went from {before:?} to {after:?}");
+        Ok(())
+    })?;
+    history.ensure_all_acknowledged()
+}
+
 pub fn a_deleted_cluster_returns_with_its_data(namespace: &Namespace) -> Result<()> {
+    returns_with_its_data(namespace, || {
+        namespace.kubectl("delete --filename examples/").text()?;
+        namespace.kubectl("wait --for=delete --timeout=2m pod").args(BROKERS).text().map(drop)
+    })
+}
+
+pub fn a_deleted_namespace_returns_with_its_data(namespace: &Namespace) -> Result<()> {
+    returns_with_its_data(namespace, || namespace.recreate())
+}
+
+fn returns_with_its_data(namespace: &Namespace, delete: impl FnOnce() -> Result<()>) -> Result<()> {
     let orders = apply_examples(namespace)?;
     let history = orders.under_load(|| Ok(()))?;
     let before = orders.await_in_sync()?;
 
-    namespace.kubectl("delete --filename examples/").text()?;
-    namespace.kubectl("wait --for=delete --timeout=2m pod").args(BROKERS).text()?;
+    delete()?;
     apply_examples(namespace)?;
     let after = orders.await_in_sync()?;
     let is_the_same = after.cluster_id == before.cluster_id && after.topic_id == before.topic_id;

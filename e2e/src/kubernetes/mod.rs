@@ -62,6 +62,9 @@ const FURTHER: &[Scenario] = scenarios![
     clusters::a_static_setting_rolls_each_pod_once,
     clusters::added_brokers_serve_without_a_restart,
     clusters::a_deleted_cluster_returns_with_its_data,
+    clusters::a_deleted_namespace_returns_with_its_data,
+    clusters::a_bad_image_stops_one_pod_and_the_revert_heals_it,
+    topics::deleting_a_topic_is_opt_in,
     clusters::the_operator_writes_nothing_at_rest,
 ];
 
@@ -73,8 +76,10 @@ pub fn run(command: Command) -> Result<ExitCode> {
     let platform = Arc::new(Platform::new(options.images));
     let trials = scenarios.into_iter().enumerate().map(|(index, (name, scenario))| {
         let platform = platform.clone();
+        // The operator would give a namespace of an earlier run its old volumes back.
+        let namespace_name = format!("klamm-test-{}-{index}", std::process::id());
         trial(format!("kubernetes::{name}"), move || {
-            let namespace = Namespace::create(&platform, format!("klamm-test-{index}"))?;
+            let namespace = Namespace::create(&platform, namespace_name)?;
             let outcome = scenario(&namespace).map_err(|error| namespace.with_diagnosis(error));
             if outcome.is_err() && options.keep {
                 return outcome;

@@ -29,8 +29,18 @@ pub struct Incarnation {
 impl Namespace {
     pub fn create(platform: &Platform, name: String) -> Result<Self> {
         platform.start()?;
-        script("deploy").args(["namespace", &name]).text()?;
-        Ok(Self { name })
+        let namespace = Self { name };
+        namespace.deploy().map(|()| namespace)
+    }
+
+    /// Deletes the namespace with all that is in it, and creates it again.
+    pub fn recreate(&self) -> Result<()> {
+        self.kubectl("delete namespace").arg(&self.name).text()?;
+        self.deploy()
+    }
+
+    fn deploy(&self) -> Result<()> {
+        script("deploy").args(["namespace", &self.name]).text().map(drop)
     }
 
     pub fn delete(self) -> Result<()> {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::kafka::{ORDERS, apply_examples, create_topic};
+use super::kafka::{ORDERS, apply_examples, create_topic, topic_manifest};
 use super::namespace::Namespace;
 use crate::process::Run;
 
@@ -46,4 +46,23 @@ pub fn an_existing_topic_is_adopted(namespace: &Namespace) -> Result<()> {
             && topic.has_config("retention.ms", "86400000")
     })?;
     orders.check(&history)
+}
+
+pub fn deleting_a_topic_is_opt_in(namespace: &Namespace) -> Result<()> {
+    let orders = apply_examples(namespace)?;
+    let id_after_deleting = |object| -> Result<String> {
+        namespace.kubectl("delete").arg(object).text()?;
+        Ok(apply_examples(namespace)?.await_in_sync()?.topic_id)
+    };
+    let id = orders.await_in_sync()?.topic_id;
+
+    let rival = json!({"topicName": "orders", "deletionPolicy": "Delete"});
+    namespace.apply(&topic_manifest("rival", rival))?;
+    namespace.await_stalled("kafkatopic/rival", &["KafkaTopic orders already manages"])?;
+    ensure!(id_after_deleting("kafkatopic/rival")? == id, "a rival deleted the topic");
+
+    namespace.edit(ORDERS, json!({"deletionPolicy": "Delete"}))?;
+    namespace.await_ready(ORDERS)?;
+    ensure!(id_after_deleting(ORDERS)? != id, "the topic was kept");
+    Ok(())
 }
