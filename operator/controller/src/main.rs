@@ -6,7 +6,9 @@
 
 mod broker_config;
 mod cluster;
+mod outage;
 mod reconcile;
+mod shallow;
 mod topic;
 
 use std::io::{IsTerminal, stderr};
@@ -44,7 +46,7 @@ async fn main() -> anyhow::Result<()> {
         .with_ansi(stderr().is_terminal())
         .init();
 
-    let kubernetes = kube::Client::try_default()
+    let kubernetes = shallow::client()
         .await
         .context("Kubernetes was not found; run the operator in a pod, or set KUBECONFIG")?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), ?environment, "starting");

@@ -27,6 +27,9 @@ pub enum Error {
     Kubernetes(#[from] kube::Error),
     #[error(transparent)]
     Kafka(#[from] klamm_client::Error),
+    /// A broker's answer that asking again will not change.
+    #[error(transparent)]
+    Refused(klamm_client::Error),
 }
 
 /// What differs between the kinds.
@@ -146,9 +149,8 @@ fn failed(what: impl Display, error: &Error) -> Verdict {
             refusal.message.clone(),
         ),
         Error::Kubernetes(error) => (false, error.to_string()),
-        Error::Kafka(error) => {
-            (error.code().is_some_and(klamm_plan::topic::is_final), error.to_string())
-        }
+        Error::Kafka(error) => (false, error.to_string()),
+        Error::Refused(error) => (true, error.to_string()),
     };
     let message = format!("could not {what}: {cause}");
     if is_final {

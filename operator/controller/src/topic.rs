@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::TryFutureExt;
 use klamm_api::{KafkaCluster, KafkaTopic, KafkaTopicStatus, Progress};
@@ -16,6 +17,7 @@ use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use crate::outage::Outage;
 use crate::reconcile::{self, Error, Reconciler};
 
 struct Topics {
@@ -23,7 +25,29 @@ struct Topics {
     environment: Environment,
     all: Store<KafkaTopic>,
     /// By address. The topics of one cluster share its connections.
-    clients: Mutex<BTreeMap<String, Arc<Client>>>,
+    links: Mutex<BTreeMap<String, Arc<Link>>>,
+}
+
+struct Link {
+    client: Client,
+    outage: Mutex<Outage>,
+}
+
+impl Link {
+    async fn find(&self, name: &str) -> Result<Option<Found>, String> {
+        self.outage.lock().admit(Instant::now())?;
+        // One broker that is restarting should not make the topic look unavailable.
+        let found = self.ask(name).or_else(|_| self.ask(name)).await;
+        let silence = (found.as_ref().err())
+            .filter(|error| matches!(error, klamm_client::Error::Unreachable { .. }));
+        self.outage.lock().record(silence.map(ToString::to_string), Instant::now());
+        found.map_err(|error| error.to_string())
+    }
+
+    async fn ask(&self, name: &str) -> Result<Option<Found>, klamm_client::Error> {
+        let Some(topic) = self.client.topic(name).await? else { return Ok(None) };
+        Ok(Some(Found { topic, configs: self.client.topic_configs(name).await? }))
+    }
 }
 
 pub async fn run(kubernetes: kube::Client, environment: Environment) {
@@ -39,7 +63,7 @@ pub async fn run(kubernetes: kube::Client, environment: Environment) {
     };
     let controller = controller.watches(Api::all(kubernetes.clone()), everything(), topics_of);
     let topics =
-        Topics { kubernetes: kubernetes.clone(), environment, all, clients: Mutex::default() };
+        Topics { kubernetes: kubernetes.clone(), environment, all, links: Mutex::default() };
     reconcile::run(controller, kubernetes, topics).await;
 }
 
@@ -49,16 +73,33 @@ impl Topics {
         self.environment.admin_address(&namespace, &resource.spec.cluster_ref.name)
     }
 
-    fn client(&self, resource: &KafkaTopic) -> Arc<Client> {
-        let mut clients = self.clients.lock();
-        let client = clients.entry(self.address(resource));
-        client.or_insert_with_key(|address| Client::new(address).into()).clone()
+    fn link(&self, resource: &KafkaTopic) -> Arc<Link> {
+        let open = |address: &String| {
+            Arc::new(Link { client: Client::new(address), outage: Mutex::default() })
+        };
+        self.links.lock().entry(self.address(resource)).or_insert_with_key(open).clone()
     }
 
-    async fn find(&self, resource: &KafkaTopic) -> Result<Option<Found>, klamm_client::Error> {
-        let (client, name) = (self.client(resource), resource.topic_name());
-        let Some(topic) = client.topic(name).await? else { return Ok(None) };
-        Ok(Some(Found { topic, configs: client.topic_configs(name).await? }))
+    async fn cluster(&self, resource: &KafkaTopic) -> kube::Result<Option<KafkaCluster>> {
+        let namespace = resource.namespace().unwrap_or_default();
+        let clusters = Api::<KafkaCluster>::namespaced(self.kubernetes.clone(), &namespace);
+        clusters.get_opt(&resource.spec.cluster_ref.name).await
+    }
+
+    async fn carry_out(&self, resource: &KafkaTopic, step: &Step) -> Result<(), Error> {
+        let (link, name) = (|| self.link(resource), resource.topic_name());
+        match step {
+            Step::AddFinalizer => self.set_finalizer(resource, true).await?,
+            Step::RemoveFinalizer => self.set_finalizer(resource, false).await?,
+            Step::Create(topic) => link().client.create_topic(topic).await.map(drop)?,
+            Step::Grow { partitions } => link().client.grow_topic(name, *partitions).await?,
+            Step::Configure(changes) => link().client.alter_topic_configs(name, changes).await?,
+            Step::Delete(id) => match link().client.delete_topic(*id).await {
+                Err(error) if error.code() == Some(ResponseError::UnknownTopicId) => {}
+                outcome => outcome?,
+            },
+        }
+        Ok(())
     }
 
     async fn set_finalizer(&self, resource: &KafkaTopic, is_wanted: bool) -> kube::Result<()> {
@@ -88,17 +129,13 @@ impl Reconciler for Topics {
         &self,
         resource: &KafkaTopic,
     ) -> kube::Result<Plan<Step, Self::Status>> {
-        let namespace = resource.namespace().unwrap_or_default();
-        let clusters = Api::<KafkaCluster>::namespaced(self.kubernetes.clone(), &namespace);
-        let cluster = clusters.get_opt(&resource.spec.cluster_ref.name).await?;
+        let cluster = self.cluster(resource).await?;
         // Until its own pods are ready, the address may be that of somebody else's Service.
         let ready_brokers = cluster.as_ref().and_then(|one| one.status.as_ref()?.ready_brokers);
         let found = if ready_brokers > Some(0) {
-            // One broker that is restarting should not make the topic look unavailable.
-            let found = self.find(resource).or_else(|_| self.find(resource));
-            found.await.map_err(|error| error.to_string())
+            self.link(resource).find(resource.topic_name()).await
         } else {
-            self.clients.lock().remove(&self.address(resource));
+            self.links.lock().remove(&self.address(resource));
             Err("no broker is ready".into())
         };
         let rivals = self.all.state_filter(|other| topic::are_rivals(resource, other));
@@ -106,18 +143,14 @@ impl Reconciler for Topics {
     }
 
     async fn apply(&self, resource: &KafkaTopic, step: &Step) -> Result<(), Error> {
-        let (client, name) = (|| self.client(resource), resource.topic_name());
-        match step {
-            Step::AddFinalizer => self.set_finalizer(resource, true).await?,
-            Step::RemoveFinalizer => self.set_finalizer(resource, false).await?,
-            Step::Create(topic) => client().create_topic(topic).await.map(drop)?,
-            Step::Grow { partitions } => client().grow_topic(name, *partitions).await?,
-            Step::Configure(changes) => client().alter_topic_configs(name, changes).await?,
-            Step::Delete(id) => match client().delete_topic(*id).await {
-                Err(error) if error.code() == Some(ResponseError::UnknownTopicId) => {}
-                outcome => outcome?,
-            },
+        // Read first, so that a broker which starts during the call does not make its refusal final.
+        let cluster = self.cluster(resource).await?;
+        let is_final = |code| topic::is_final(code, cluster.as_ref());
+        match self.carry_out(resource, step).await {
+            Err(Error::Kafka(error)) if error.code().is_some_and(is_final) => {
+                Err(Error::Refused(error))
+            }
+            outcome => outcome,
         }
-        Ok(())
     }
 }

@@ -32,6 +32,26 @@ pub enum Refusal {
     )]
     NameTaken { object: String },
 
+    #[error(
+        "claim {claim} has been deleted and goes when its pod stops, so no pod is restarted; \
+         to keep the data, {precaution}delete the KafkaCluster and apply it again, which binds \
+         the volumes again; or, if the other nodes are in sync, delete pod {pod} to rebuild it on \
+         an empty disk"
+    )]
+    ClaimDeleted { claim: String, pod: String, precaution: &'static str },
+
+    #[error(
+        "{object} is kept from an earlier cluster, and {difference}; create the KafkaCluster \
+         again with storage to match, or delete that disk to give up its data"
+    )]
+    DiskDiffers { object: String, difference: String },
+
+    #[error(
+        "claim {claim} is left from an earlier cluster, and {difference}; it was never bound and \
+         holds no data, so delete it"
+    )]
+    UnboundClaimDiffers { claim: String, difference: String },
+
     #[error("the cluster's record on {object} cannot be read ({cause}); run a newer operator")]
     UnreadableIdentity { object: String, cause: String },
 
@@ -77,6 +97,8 @@ impl From<Refusal> for Verdict {
             Refusal::ScaleDown { .. } => "ScaleDown",
             Refusal::QuorumChanged { .. } => "QuorumChanged",
             Refusal::NameTaken { .. } => "NameTaken",
+            Refusal::ClaimDeleted { .. } => "ClaimDeleted",
+            Refusal::DiskDiffers { .. } | Refusal::UnboundClaimDiffers { .. } => "StorageDiffers",
             Refusal::UnreadableIdentity { .. } => "UnreadableIdentity",
             Refusal::OtherNamespace => "Forbidden",
             Refusal::InternalTopic { .. } => "InternalTopic",

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use klamm_api::Progress;
 
 /// Messages quote users' text, which may be of any length.
 const MAX_MESSAGE_BYTES: usize = 2000;
+const RECONCILING: &str = "Reconciling";
+const STALLED: &str = "Stalled";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
@@ -52,8 +54,10 @@ impl Verdict {
     pub fn progress(&self, generation: i64, previous: &Progress, now: Timestamp) -> Progress {
         let condition = |type_: &str, holds: bool| {
             let status = if holds { "True" } else { "False" };
-            let unchanged =
-                previous.conditions.iter().find(|old| old.type_ == type_ && old.status == status);
+            // A wait for something else is a new wait, with its own patience.
+            let unchanged = (previous.conditions.iter())
+                .find(|old| old.type_ == type_ && old.status == status)
+                .filter(|old| type_ != RECONCILING || old.reason == self.reason);
             Condition {
                 type_: type_.into(),
                 status: status.into(),
@@ -67,11 +71,24 @@ impl Verdict {
         let mut conditions = vec![condition("Ready", self.state == State::Ready)];
         match self.state {
             State::Ready => {}
-            State::Reconciling => conditions.push(condition("Reconciling", true)),
-            State::Stalled => conditions.push(condition("Stalled", true)),
+            State::Reconciling => conditions.push(condition(RECONCILING, true)),
+            State::Stalled => conditions.push(condition(STALLED, true)),
         }
         Progress { observed_generation: generation, conditions }
     }
+}
+
+/// Whether the resource has waited for `reason` longer than `patience`, or has stalled on it.
+pub fn has_outlasted(
+    progress: &Progress,
+    reason: &str,
+    patience: SignedDuration,
+    now: Timestamp,
+) -> bool {
+    progress.conditions.iter().filter(|one| one.reason == reason).any(|one| {
+        let waited = now.duration_since(one.last_transition_time.0);
+        one.type_ == STALLED || (one.type_ == RECONCILING && waited > patience)
+    })
 }
 
 #[cfg(test)]

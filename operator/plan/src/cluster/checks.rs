@@ -5,13 +5,21 @@ use klamm_api::Authentication;
 use super::identity::Identity;
 use super::layout::is_broker;
 use super::volumes::Stray;
-use super::{Kind, Layout, Observed};
+use super::{Kind, Layout, Observed, claims};
 use crate::Verdict;
 use crate::refusal::Refusal;
 
+/// Whether the objects that have the cluster's names are this resource's to change.
+pub fn is_in_charge(layout: Layout, observed: &Observed) -> Result<(), Verdict> {
+    if layout.cluster.metadata.deletion_timestamp.is_some() {
+        return Err(Verdict::reconciling("Deleting", "the cluster is being deleted"));
+    }
+    predecessor_is_gone(layout, observed)
+}
+
 /// Waits for the objects of a deleted cluster of this name to go. Taking them over would race the
 /// garbage collector, and could carry the old identity onto new disks.
-pub fn predecessor_is_gone(layout: Layout, observed: &Observed) -> Result<(), Verdict> {
+fn predecessor_is_gone(layout: Layout, observed: &Observed) -> Result<(), Verdict> {
     let runs = observed.children.keys().any(|(kind, _)| *kind == Kind::StatefulSet);
     let leaving = observed.in_namespace().find(|(kind, _, object)| {
         let mut owners = object.owner_references.iter().flatten();
@@ -69,6 +77,7 @@ pub fn spec_fits(
                 current,
             });
         }
+        claims::fit(layout, observed, strays, pool)?;
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use super::{Action, Kind, Layout, Observed, Step};
 
 /// The digest of the last manifest applied. Comparing fields alone would miss a removed one.
 const APPLIED: &str = "klamm.dev/applied";
+const OWNERS: &str = "ownerReferences";
 
 /// An object that should exist.
 pub struct Child {
@@ -24,7 +25,7 @@ impl Child {
         manifest["metadata"] = json!({
             "name": name,
             "labels": layout.labels(),
-            "ownerReferences": [layout.cluster.controller_owner_ref(&())],
+            OWNERS: [layout.cluster.controller_owner_ref(&())],
         });
         manifest["metadata"]["annotations"][APPLIED] = digest(&manifest).into();
         Self { kind, name, manifest }
@@ -41,11 +42,21 @@ impl Child {
     /// Nothing if the object is as it should be.
     pub fn step(&self, observed: &Observed) -> Option<Step> {
         let mut manifest = self.manifest.clone();
+        let found = observed.child(self.kind, &self.name);
+        if let Some(found) = found.map(|found| json!(found)) {
+            // An orphan stays one: changing an object's owners can take the right to delete it.
+            let metadata = manifest["metadata"].as_object_mut()?;
+            if !holds(&found["metadata"][OWNERS], &metadata[OWNERS]) {
+                metadata.remove(OWNERS);
+            }
+            if holds(&found, &manifest) {
+                return None;
+            }
+        }
         // Left out of the comparison, because the items of a list do not repeat their type.
         manifest["apiVersion"] = self.kind.resource().api_version.into();
         manifest["kind"] = self.kind.resource().kind.into();
-        let action = match observed.child(self.kind, &self.name) {
-            Some(found) if holds(&json!(found), &self.manifest) => return None,
+        let action = match found {
             Some(found) => {
                 manifest["metadata"]["uid"] = found.metadata.uid.clone().into();
                 Action::Apply { manifest, force: true }

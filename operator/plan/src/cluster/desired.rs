@@ -53,7 +53,8 @@ impl<'a> Desired<'a> {
     pub fn services(&self) -> Vec<Child> {
         let layout = self.layout;
         let ports = |listeners: Vec<(&str, i32)>| -> Vec<Value> {
-            let port = |(name, port)| json!({"name": name, "port": port, "targetPort": name});
+            // By number, because pods that have yet to roll know a renamed port by its old name.
+            let port = |(name, port)| json!({"name": name, "port": port, "targetPort": port});
             listeners.into_iter().map(port).collect()
         };
         let mut services = vec![];

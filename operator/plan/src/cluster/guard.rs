@@ -4,11 +4,12 @@ use klamm_client::Metadata;
 use klamm_protocol::NodeId;
 
 use super::layout::is_broker;
-use super::{Layout, Observed, pods};
+use super::{Layout, Observed, claims, pods};
 
 /// Whether the cluster can do without node `leaving` for a while, and if not, what it waits for.
 /// All other pods being ready also means that all other voters are up.
 pub fn may_stop(layout: Layout, observed: &Observed, leaving: NodeId) -> Result<(), String> {
+    claims::none_is_deleted(layout, observed).map_err(|refusal| refusal.to_string())?;
     let others = || layout.ids().filter(|id| *id != leaving);
     for name in others().map(|id| layout.pod(id)) {
         if !observed.pods.get(&name).is_some_and(pods::is_ready) {

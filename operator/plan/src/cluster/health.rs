@@ -3,7 +3,9 @@
 use k8s_openapi::jiff::Timestamp;
 use klamm_api::DeletionPolicy;
 
+use super::layout::REPLICATION_PORT;
 use super::{Layout, Observed, guard, pods};
+use crate::verdict::has_outlasted;
 use crate::{State, Verdict};
 
 pub fn judge(layout: Layout, observed: &Observed, now: Timestamp) -> Verdict {
@@ -13,18 +15,40 @@ pub fn judge(layout: Layout, observed: &Observed, now: Timestamp) -> Verdict {
             None => {
                 let set = layout.stateful_set(pool);
                 let message = format!("StatefulSet {set} has yet to create pod {name}");
-                Some(Verdict::reconciling("PodMissing", message))
+                let remedy = format!("see `kubectl describe statefulset {set}`");
+                Some(waiting(layout, now, "PodMissing", message, &remedy))
             }
         })
     });
     // A pod that is merely not ready may be waiting for one with a problem of its own.
-    let rank = |one: &Verdict| (one.state != State::Stalled, one.reason == pods::NOT_READY);
+    let rank = |one: &Verdict| (one.reason == pods::NOT_READY, one.state != State::Stalled);
     if let Some(trouble) = troubles.min_by_key(rank) {
         return trouble;
     }
     match serving(layout, observed) {
         Ok(()) => Verdict::ready(format!("every broker is serving{}", caveat(layout, observed))),
-        Err(problem) => Verdict::reconciling("NotServing", problem),
+        Err(problem) => {
+            let remedy = format!(
+                "see the brokers' logs, and check that the operator can reach their port {REPLICATION_PORT}"
+            );
+            waiting(layout, now, "NotServing", problem, &remedy)
+        }
+    }
+}
+
+/// Stalls once the status has given this reason for too long. Nothing else records since when.
+fn waiting(
+    layout: Layout,
+    now: Timestamp,
+    reason: &'static str,
+    message: String,
+    remedy: &str,
+) -> Verdict {
+    let status = layout.cluster.status.as_ref();
+    if status.is_some_and(|status| has_outlasted(&status.progress, reason, pods::PATIENCE, now)) {
+        Verdict::stalled(reason, format!("{message}; {remedy}"))
+    } else {
+        Verdict::reconciling(reason, message)
     }
 }
 

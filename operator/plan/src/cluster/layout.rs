@@ -104,7 +104,7 @@ impl<'a> Layout<'a> {
             Kind::StatefulSet => self.pools().map(|pool| self.stateful_set(pool)).collect(),
             Kind::Budget => vec![self.budget()],
             Kind::Pod => pods.collect(),
-            Kind::Claim => pods.map(|pod| format!("{DATA_VOLUME}-{pod}")).collect(),
+            Kind::Claim => self.ids().map(|id| self.claim(id)).collect(),
             Kind::Volume => vec![],
         }
     }
@@ -134,6 +134,10 @@ impl<'a> Layout<'a> {
         } else {
             format!("{}-controller-{}", self.name(), id - FIRST_CONTROLLER_ID)
         }
+    }
+
+    pub(super) fn claim(&self, id: NodeId) -> String {
+        format!("{DATA_VOLUME}-{}", self.pod(id))
     }
 
     /// The place in `pool` of the node that a claim of this name is for.

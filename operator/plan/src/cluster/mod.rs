@@ -2,6 +2,7 @@
 
 mod checks;
 mod children;
+mod claims;
 mod desired;
 mod guard;
 mod health;
@@ -36,7 +37,13 @@ pub fn plan(layout: Layout, observed: &Observed, now: Timestamp) -> Plan<Step, K
     let mut status = layout.cluster.status.clone().unwrap_or_default();
     status.ready_brokers = Some(layout.ready_addresses(&observed.pods).len() as i32);
     let mut chains = vec![];
-    let verdict = decide(layout, observed, now, &mut chains, &mut status);
+    let verdict = checks::is_in_charge(layout, observed).and_then(|()| {
+        chains.extend(volumes::keep_claims(layout, observed));
+        let verdict = decide(layout, observed, now, &mut chains, &mut status);
+        // Data is at stake, so this is reported before anything else that is wrong.
+        claims::none_is_deleted(layout, observed)?;
+        verdict
+    });
     Plan { chains, status, verdict: verdict.unwrap_or_else(|blocker| blocker) }
 }
 
@@ -48,10 +55,6 @@ fn decide(
     chains: &mut Chains,
     status: &mut KafkaClusterStatus,
 ) -> Result<Verdict, Verdict> {
-    if layout.cluster.metadata.deletion_timestamp.is_some() {
-        return Err(Verdict::reconciling("Deleting", "the cluster is being deleted"));
-    }
-    checks::predecessor_is_gone(layout, observed)?;
     let strays = volumes::strays(layout, observed);
     let identity = Identity::find(layout, observed, &strays)?;
     status.cluster_id.clone_from(&identity.cluster_id);

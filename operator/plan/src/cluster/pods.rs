@@ -1,6 +1,7 @@
 //! Reading a pod's state.
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::observed::annotation;
@@ -14,6 +15,8 @@ const CRASH_LOOP_RESTARTS: i32 = 3;
 const IMAGE_FAILURES: [&str; 3] = ["ErrImagePull", "ImagePullBackOff", "InvalidImageName"];
 /// Time enough for a volume to be provisioned or a node to be added.
 const SCHEDULING_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+/// How long any other wait may last before somebody is asked to look.
+pub const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
 pub fn is_ready(pod: &Pod) -> bool {
     !is_stopping(pod) && condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
@@ -43,8 +46,16 @@ pub fn is_broken(pod: &Pod) -> bool {
 
 /// Why a pod is not ready.
 pub fn trouble(name: &str, pod: &Pod, now: Timestamp) -> Verdict {
+    let is_overdue =
+        |since: Option<&Time>| since.is_some_and(|time| now.duration_since(time.0) > PATIENCE);
+    let describe = format!("`kubectl describe pod {name}`");
     if is_stopping(pod) {
-        return Verdict::reconciling("PodStopping", format!("pod {name} is stopping"));
+        return if is_overdue(pod.metadata.deletion_timestamp.as_ref()) {
+            let message = format!("pod {name} does not stop; see {describe}, and check its node");
+            Verdict::stalled("PodStopping", message)
+        } else {
+            Verdict::reconciling("PodStopping", format!("pod {name} is stopping"))
+        };
     }
     if let Some(refused) = condition(pod, "PodScheduled").filter(|one| one.status == "False") {
         let cause = refused.message.as_deref().unwrap_or_default();
@@ -67,6 +78,12 @@ pub fn trouble(name: &str, pod: &Pod, now: Timestamp) -> Verdict {
     if let Some(container) = container.filter(|one| keeps_crashing(one)) {
         let message = format!("pod {name} keeps crashing: {}", last_words(container));
         return Verdict::stalled("PodCrashing", message);
+    }
+    let since = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
+    if is_overdue(since.or(pod.metadata.creation_timestamp.as_ref())) {
+        let message =
+            format!("pod {name} is still not ready; see `kubectl logs {name}` and {describe}");
+        return Verdict::stalled(NOT_READY, message);
     }
     Verdict::reconciling(NOT_READY, format!("pod {name} is not ready yet"))
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use k8s_openapi::api::core::v1::Pod;
 use klamm_protocol::NodeId;
 
-use super::{Kind, Layout, Observed, Step, guard, pods};
+use super::{Kind, Layout, Observed, Step, claims, guard, pods};
 use crate::Verdict;
 
 pub enum Roll {
@@ -29,7 +29,11 @@ pub fn next(layout: Layout, observed: &Observed, revisions: &[(NodeId, String)])
     let name = layout.pod(id);
 
     // A broken pod serves nobody, and waiting for it to heal would keep a revert from working.
-    let allowed = if pods::is_broken(pod) { Ok(()) } else { guard::may_stop(layout, observed, id) };
+    let allowed = if pods::is_broken(pod) {
+        claims::none_is_deleted(layout, observed).map_err(|refusal| refusal.to_string())
+    } else {
+        guard::may_stop(layout, observed, id)
+    };
     match allowed {
         Ok(()) => Roll::Restart(
             Step::delete(Kind::Pod, &pod.metadata),

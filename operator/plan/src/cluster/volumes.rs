@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::identity::{self, Identity};
 use super::layout::{CLUSTER_LABEL, NAMESPACE_LABEL, Pool};
 use super::observed::annotation;
-use super::{Action, Kind, Layout, Observed, Step, children};
+use super::{Action, Kind, Layout, Observed, Step, children, pods};
 
 const FORMER_POLICY: &str = "klamm.dev/former-reclaim-policy";
 const RETAIN: &str = "Retain";
@@ -79,6 +79,18 @@ pub fn rebind(layout: Layout, identity: &Identity, stray: &Stray) -> [Step; 2] {
     ]
 }
 
+/// Takes back `deletionPolicy: Delete` at once, even while the rest of the spec cannot be applied.
+pub fn keep_claims(layout: Layout, observed: &Observed) -> Vec<Vec<Step>> {
+    let keep = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": RETAIN}}});
+    (layout.pools())
+        .filter(|pool| pool.spec.storage.deletion_policy == DeletionPolicy::Retain)
+        .filter_map(|pool| observed.child(Kind::StatefulSet, &layout.stateful_set(pool)))
+        .filter(|set| layout.is_ours(Kind::StatefulSet, &set.metadata))
+        .filter(|set| !children::holds(&set.data, &keep))
+        .map(|set| vec![Step::patch(Kind::StatefulSet, &set.metadata, keep.clone())])
+        .collect()
+}
+
 /// Brings each claim, and the volume bound to it, in line with its pool's deletion policy.
 pub fn protect(layout: Layout, observed: &Observed, identity: &Identity) -> Vec<Vec<Step>> {
     let mut chains = vec![];
@@ -94,14 +106,21 @@ pub fn protect(layout: Layout, observed: &Observed, identity: &Identity) -> Vec<
         }
         let Some(volume) = bound_volume(observed, claim) else { continue };
 
-        // A volume that this one has replaced keeps its data, but must never be bound again.
+        // A replaced volume keeps its data. It is the one to bind again until the node has caught
+        // up on the new volume, and never after that.
         let replaced = ours(layout, observed)
             .filter(|(claim, other)| claim == name && other.metadata.name != volume.metadata.name);
         let disown =
             |other: &PersistentVolume| Step::patch(Kind::Volume, &other.metadata, disowned());
         let mut chain: Vec<_> = replaced.map(|(_, other)| disown(other)).collect();
+        let node = pool.ids().find(|id| layout.claim(*id) == *name);
+        let pod = node.and_then(|id| observed.pods.get(&layout.pod(id)));
+        let is_on_trial = !chain.is_empty() && !pod.is_some_and(pods::is_ready);
+        if is_on_trial {
+            chain.clear();
+        }
         let patch = match pool.spec.storage.deletion_policy {
-            DeletionPolicy::Retain => retention(layout, identity, volume),
+            DeletionPolicy::Retain => retention(layout, identity, volume, is_on_trial),
             DeletionPolicy::Delete => release(layout, volume),
         };
         chain.extend(patch.map(|patch| Step::patch(Kind::Volume, &volume.metadata, patch)));
@@ -110,14 +129,20 @@ pub fn protect(layout: Layout, observed: &Observed, identity: &Identity) -> Vec<
     chains
 }
 
-fn retention(layout: Layout, identity: &Identity, volume: &PersistentVolume) -> Option<Value> {
+/// A volume on trial gets no labels, so that a claim never has two volumes to return to.
+fn retention(
+    layout: Layout,
+    identity: &Identity,
+    volume: &PersistentVolume,
+    is_on_trial: bool,
+) -> Option<Value> {
     let mut patch = json!({
-        "metadata": {
-            "labels": layout.volume_labels(),
-            "annotations": {identity::ANNOTATION: identity.text()},
-        },
+        "metadata": {"annotations": {identity::ANNOTATION: identity.text()}},
         "spec": {"persistentVolumeReclaimPolicy": RETAIN},
     });
+    if !is_on_trial {
+        patch["metadata"]["labels"] = json!(layout.volume_labels());
+    }
     if let Some(policy) = reclaim_policy(volume).filter(|policy| *policy != RETAIN) {
         patch["metadata"]["annotations"][FORMER_POLICY] = policy.into();
     }
@@ -131,7 +156,8 @@ fn release(layout: Layout, volume: &PersistentVolume) -> Option<Value> {
     if let Some(policy) = annotation(&volume.metadata, FORMER_POLICY) {
         patch["spec"]["persistentVolumeReclaimPolicy"] = policy.into();
     }
-    layout.is_ours(Kind::Volume, &volume.metadata).then_some(patch)
+    let is_marked = annotation(&volume.metadata, identity::ANNOTATION).is_some();
+    (is_marked || layout.is_ours(Kind::Volume, &volume.metadata)).then_some(patch)
 }
 
 fn disowned() -> Value {

@@ -72,10 +72,21 @@ pub fn are_rivals(one: &KafkaTopic, other: &KafkaTopic) -> bool {
         && !other.crosses_namespaces()
 }
 
-/// Whether asking again is of no use until the spec changes.
-pub fn is_final(code: ResponseError) -> bool {
-    use ResponseError::{InvalidConfig, InvalidRequest, InvalidTopicException, PolicyViolation};
-    matches!(code, InvalidConfig | InvalidRequest | InvalidTopicException | PolicyViolation)
+/// Whether asking again is of no use until somebody changes the topic's spec or its cluster.
+pub fn is_final(code: ResponseError, cluster: Option<&KafkaCluster>) -> bool {
+    match code {
+        ResponseError::InvalidConfig
+        | ResponseError::InvalidRequest
+        | ResponseError::InvalidTopicException
+        | ResponseError::PolicyViolation
+        | ResponseError::TopicDeletionDisabled => true,
+        // This is also the answer while brokers are still starting.
+        ResponseError::InvalidReplicationFactor => cluster.is_some_and(|cluster| {
+            let ready = cluster.status.as_ref().and_then(|status| status.ready_brokers);
+            ready >= Some(cluster.spec.brokers.replicas)
+        }),
+        _ => false,
+    }
 }
 
 pub fn plan(resource: &KafkaTopic, observed: &Observed) -> Plan<Step, KafkaTopicStatus> {

@@ -195,3 +195,14 @@ fn going_back_to_retain_drops_the_finalizer() {
     story.resource.spec.deletion_policy = DeletionPolicy::Retain;
     assert_eq!(story.pass().0, [Step::RemoveFinalizer]);
 }
+
+#[test]
+fn a_refusal_is_final_unless_waiting_can_help() {
+    let mut cluster = Story::new().observed.cluster.unwrap();
+    assert!(is_final(ResponseError::TopicDeletionDisabled, None));
+    for (ready_brokers, expected) in [(None, false), (Some(2), false), (Some(3), true)] {
+        cluster.status.get_or_insert_default().ready_brokers = ready_brokers;
+        assert_eq!(is_final(ResponseError::InvalidReplicationFactor, Some(&cluster)), expected);
+        assert!(!is_final(ResponseError::RequestTimedOut, Some(&cluster)));
+    }
+}

@@ -1,3 +1,4 @@
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use klamm_api::DeletionPolicy;
 use serde_json::{Value, json};
 
@@ -59,7 +60,7 @@ fn a_stateful_set_is_made_only_after_its_volumes_are_claimed() {
 #[test]
 fn a_disk_that_was_replaced_on_purpose_does_not_come_back() {
     let mut world = World::running();
-    world.objects.remove(&(Kind::Claim, "data-demo-broker-1".into()));
+    world.objects.retain(|(kind, name), _| *kind == Kind::Service || !name.ends_with("broker-1"));
     assert!(world.settle().0.is_empty());
     world.run_pods();
     world.settle();
@@ -113,4 +114,97 @@ fn a_record_from_a_newer_operator_is_refused_by_name() {
     let (done, verdict) = world.settle();
     assert_eq!((done.len(), verdict.state), (0, State::Stalled));
     assert!(verdict.message.contains("ConfigMap demo-identity cannot be read (its version is 2"));
+}
+
+#[test]
+fn a_deleted_claim_is_reported_and_stops_every_restart() {
+    let mut world = World::running();
+    let claim = world.get(Kind::Claim, "data-demo-broker-0");
+    claim["metadata"]["deletionTimestamp"] = json!("2030-01-01T00:00:00Z");
+    world.cluster.spec.image = Some("broker:2".into());
+    assert!(world.restarts().is_empty());
+    let verdict = world.plan().verdict;
+    assert_eq!((verdict.state, verdict.reason), (State::Stalled, "ClaimDeleted"));
+    assert!(verdict.message.contains("claim data-demo-broker-0 has been deleted"));
+    assert!(verdict.message.contains("to keep the data, delete the KafkaCluster"));
+
+    world.falter("demo-broker-0");
+    world.set_container("demo-broker-0", json!({"restartCount": 3}));
+    assert!(world.restarts().is_empty(), "not even a broken pod");
+
+    world.config = None;
+    world.cluster.spec.brokers.storage.deletion_policy = DeletionPolicy::Delete;
+    assert!(world.plan().verdict.message.contains("deletionPolicy to Retain, then delete"));
+}
+
+#[test]
+fn old_volumes_come_back_if_their_replacements_never_served() {
+    let mut world = World::running();
+    world.objects.retain(|(kind, _), _| ![Kind::Pod, Kind::Claim].contains(kind));
+    world.create_pods();
+    world.settle();
+    assert_eq!(reclaim_policies(&world), ["Retain"; 6]);
+
+    world.recreate(&[Kind::Volume]);
+    world.settle();
+    let claims = world.all::<Value>(Kind::Claim).into_values();
+    let volumes: Vec<_> = claims.map(|claim| claim["spec"]["volumeName"].clone()).collect();
+    assert_eq!(volumes, ["volume-0", "volume-1", "volume-2"]);
+}
+
+#[test]
+fn old_disks_of_another_class_or_too_small_are_named() {
+    for kept in [&[Kind::Claim, Kind::Volume][..], &[Kind::Volume]] {
+        for (class, size, problem) in [
+            (Some("fast"), "2Gi", Some(r#"class "slow" where storage.className is "fast""#)),
+            (Some("slow"), "3G", Some("size 2Gi where storage.size is 3G")),
+            (Some("slow"), "2048Mi", None),
+            (None, "1Gi", None),
+        ] {
+            let mut world = World::new();
+            let storage = &mut world.cluster.spec.brokers.storage;
+            (storage.class_name, storage.size) = (Some("slow".into()), Quantity("2Gi".into()));
+            let mut world = world.started();
+            world.recreate(kept);
+            let storage = &mut world.cluster.spec.brokers.storage;
+            (storage.class_name, storage.size) = (class.map(Into::into), Quantity(size.into()));
+
+            let (done, verdict) = world.settle();
+            assert_eq!(done.is_empty(), problem.is_some(), "{verdict:?}");
+            if let Some(problem) = problem {
+                assert_eq!((verdict.state, verdict.reason), (State::Stalled, "StorageDiffers"));
+                assert!(verdict.message.contains("data-demo-broker-0 is kept"), "{verdict:?}");
+                assert!(verdict.message.contains(problem), "{verdict:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_unbound_claim_of_another_class_is_to_be_deleted() {
+    let mut world = World::running();
+    world.recreate(&[Kind::Claim]);
+    world.get(Kind::Claim, "data-demo-broker-0")["spec"]["volumeName"].take();
+    world.cluster.spec.brokers.storage.class_name = Some("fast".into());
+    assert!(world.settle().1.message.ends_with("holds no data, so delete it"));
+}
+
+#[test]
+fn going_back_to_retain_needs_no_valid_config() {
+    let harms: [fn(&mut World); 3] = [
+        |world| world.config = None,
+        |world| world.set("num.partitions", json!("many")),
+        |world| world.cluster.spec.listeners[0].tls = true,
+    ];
+    for harm in harms {
+        let mut world = World::new();
+        world.cluster.spec.brokers.storage.deletion_policy = DeletionPolicy::Delete;
+        let mut world = world.started();
+        harm(&mut world);
+        world.cluster.spec.brokers.storage.deletion_policy = DeletionPolicy::Retain;
+        assert!(world.restarts().is_empty());
+        let set = world.get(Kind::StatefulSet, "demo-broker");
+        assert_eq!(set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"], "Retain");
+        assert_eq!(reclaim_policies(&world), ["Retain"; 3]);
+    }
 }

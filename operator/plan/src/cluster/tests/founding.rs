@@ -75,7 +75,9 @@ fn dedicated_controllers_hold_the_quorum() {
     let mut world = world.started();
     let controller = world.settings_of("demo-controller-1");
     assert_eq!((controller.node_id, controller.roles.to_string()), (1001, "controller".into()));
-    assert_eq!(world.settings_of("demo-broker-0").roles.to_string(), "broker");
+    let broker = world.settings_of("demo-broker-0");
+    assert_eq!(broker.roles.to_string(), "broker");
+    assert_eq!(broker.initial_broker_registration_timeout_ms, i32::MAX as u64);
     assert_eq!(world.plan().status.voters, [1000, 1001, 1002]);
     assert_eq!(world.all::<Value>(Kind::Budget).len(), 1);
 }
@@ -155,4 +157,17 @@ fn ready_pods_are_not_enough() {
     assert_eq!(world.plan().verdict.message, "partition orders-0 has no leader");
     world.metadata.as_mut().unwrap().brokers.remove(&2);
     assert_eq!(world.plan().verdict.message, "broker 2 is not serving in the cluster");
+}
+
+#[test]
+fn orphans_are_managed_with_no_change_of_owner() {
+    let mut world = World::running();
+    for object in world.objects.values_mut() {
+        object["metadata"].as_object_mut().unwrap().remove("ownerReferences");
+    }
+    world.cluster.metadata.uid = Some("second".into());
+    let (done, verdict) = world.settle();
+    assert!(done.iter().all(|step| step.starts_with("update")), "{done:?}");
+    assert_eq!(verdict.state, State::Ready);
+    assert!(world.objects.values().all(|one| one["metadata"]["ownerReferences"].is_null()));
 }

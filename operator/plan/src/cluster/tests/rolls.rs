@@ -157,3 +157,65 @@ fn a_webhook_that_rewrites_the_template_does_not_hold_up_a_roll() {
     let steps: Vec<_> = world.plan().steps().map(ToString::to_string).collect();
     assert_eq!(steps, ["update StatefulSet demo-broker", "delete Pod demo-broker-0"]);
 }
+
+#[test]
+fn a_renamed_listener_still_reaches_the_pods_that_have_yet_to_roll() {
+    let mut world = World::running();
+    world.cluster.spec.listeners[0].name = "renamed".into();
+    world.settle();
+    for service in ["demo-bootstrap", "demo-broker-0"] {
+        let port = &world.get(Kind::Service, service)["spec"]["ports"][0];
+        assert_eq!(*port, json!({"name": "renamed", "port": 9092, "targetPort": 9092}));
+    }
+}
+
+#[test]
+fn a_long_wait_stalls_says_where_to_look_and_clears_by_itself() {
+    type Harm = fn(&mut World);
+    let cases: [(Harm, &str); 4] = [
+        (|world| world.falter("demo-broker-1"), "kubectl logs demo-broker-1"),
+        (
+            |world| {
+                world.falter("demo-broker-0");
+                world.objects.remove(&(Kind::Pod, "demo-broker-1".into()));
+            },
+            "kubectl describe statefulset demo-broker",
+        ),
+        (
+            |world| {
+                let now = json!(world.now.to_string());
+                world.get(Kind::Pod, "demo-broker-1")["metadata"]["deletionTimestamp"] = now;
+            },
+            "kubectl describe pod demo-broker-1",
+        ),
+        (|world| world.metadata = Err("timed out".into()), "port 9091"),
+    ];
+    for (harm, remedy) in cases {
+        let mut world = World::running();
+        harm(&mut world);
+        for state in [State::Reconciling, State::Reconciling, State::Stalled, State::Stalled] {
+            let verdict = world.report();
+            assert_eq!(verdict.state, state, "{verdict:?}");
+            assert_eq!(verdict.message.contains(remedy), state == State::Stalled);
+            world.now += SignedDuration::from_mins(6);
+        }
+        world.objects.retain(|(kind, _), _| *kind != Kind::Pod);
+        world.run_pods();
+        assert_eq!(world.report().state, State::Ready);
+    }
+}
+
+#[test]
+fn a_slow_roll_does_not_use_up_the_patience_for_a_missing_pod() {
+    let mut world = changed_image();
+    world.partition().isr = vec![0, 2];
+    world.settle();
+    assert_eq!(world.report().reason, "Rolling");
+    world.now += SignedDuration::from_mins(60);
+    world.partition().isr = vec![0, 1, 2];
+    world.settle();
+    for _ in 0..2 {
+        let verdict = world.report();
+        assert_eq!((verdict.state, verdict.reason), (State::Reconciling, "PodMissing"));
+    }
+}

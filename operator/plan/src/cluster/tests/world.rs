@@ -100,6 +100,14 @@ impl World {
         panic!("the operator never comes to rest: {done:?}");
     }
 
+    /// Writes the status, as a pass does.
+    pub fn report(&mut self) -> Verdict {
+        let Plan { mut status, verdict, .. } = self.plan();
+        status.progress = verdict.progress(1, &status.progress, self.now);
+        self.cluster.status = Some(status);
+        verdict
+    }
+
     /// The pods that settling deletes.
     pub fn restarts(&mut self) -> Vec<String> {
         let done = self.settle().0;
@@ -201,7 +209,11 @@ impl World {
             self.add(
                 Kind::Volume,
                 &volume,
-                json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}),
+                json!({"spec": {
+                    "persistentVolumeReclaimPolicy": "Delete",
+                    "storageClassName": template["spec"]["storageClassName"],
+                    "capacity": template["spec"]["resources"]["requests"],
+                }}),
             );
             self.add(Kind::Claim, name, template.clone());
             self.get(Kind::Claim, name)["spec"]["volumeName"] = volume.into();
