@@ -103,12 +103,12 @@ impl<'a> Edit<'a> {
     /// came back with more than `candidate`.
     fn is_vouched_for(&self, candidate: NodeId) -> bool {
         let Partition { replicas, adding, elr, min_isr, .. } = &self.state;
-        let witnesses = replicas.iter().filter(|replica| {
+        let mut witnesses = replicas.iter().filter(|replica| {
             self.image.is_live(**replica) && (!adding.contains(replica) || elr.contains(replica))
         });
         let log = self.log_at_restart(candidate);
         witnesses.clone().count() >= *min_isr
-            && witnesses.into_iter().all(|witness| self.log_at_restart(*witness) <= log)
+            && witnesses.all(|witness| self.log_at_restart(*witness) <= log)
     }
 
     fn elect_unclean(&mut self) {
