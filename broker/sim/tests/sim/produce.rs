@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use klamm_protocol::ResponseError::*;
-use klamm_protocol::batch::{Builder, Header};
-use klamm_protocol::messages::{
-    ApiVersionsRequest, InitProducerIdRequest, ProduceRequest,
-};
+use klamm_protocol::batch::{Builder, Codec, Header, recompress};
+use klamm_protocol::messages::{ApiVersionsRequest, InitProducerIdRequest, ProduceRequest};
 use klamm_sim::client::{self, FETCH_VERSION, PRODUCE_VERSION, produced};
 use klamm_sim::{A, Acks, B, C, Cluster, Topic};
 
@@ -146,6 +144,20 @@ fn a_missing_max_timestamp_is_stored_as_the_true_one() {
     assert_eq!(client::fetched(&response).unwrap().len(), 1);
     let stored = response.responses[0].partitions[0].records.as_ref().unwrap();
     assert_eq!(Header::parse(stored).unwrap().max_timestamp, now_ms);
+}
+
+#[test]
+fn a_request_that_decompresses_to_too_much_loses_its_later_compressed_batches() {
+    let (mut cluster, orders) = lone();
+    let mut dense = BytesMut::from(client::batch(cluster.now_ms(), [vec![0; 40 << 20]]));
+    recompress(&mut dense, Codec::Zstd.into(), usize::MAX).unwrap();
+    let mut request = client::produce(orders, client::batch(cluster.now_ms(), ["a"]), Acks::All);
+    let partitions = &mut request.topic_data[0].partition_data;
+    let dense = partitions[0].clone().with_records(Some(dense.freeze()));
+    partitions.splice(..0, vec![dense; 3]);
+    let response = cluster.request(A, PRODUCE_VERSION, request);
+    let codes = response.responses[0].partition_responses.iter().map(|it| it.error_code);
+    assert_eq!(codes.collect::<Vec<_>>(), [0, 0, MessageTooLarge.code(), 0]);
 }
 
 #[test]
