@@ -165,6 +165,8 @@ config_keys! {
         group_consumer_max_size: usize { "group.consumer.max.size", "2147483647", int(1), AtRestart }
         /// The assignors that members on the consumer protocol may ask for. The first is the default.
         group_consumer_assignors: String { "group.consumer.assignors", "uniform,range", AnyOf(&["uniform", "range", "org.apache.kafka.coordinator.group.assignor.UniformAssignor", "org.apache.kafka.coordinator.group.assignor.RangeAssignor"]), AtRestart }
+        /// In which directions a group may change its protocol while it has members.
+        group_consumer_migration_policy: String { "group.consumer.migration.policy", "bidirectional", OneOf(&["bidirectional", "upgrade", "downgrade", "disabled"]), AtRestart }
         /// The longest text that may be committed with an offset.
         offset_metadata_max_bytes: usize { "offset.metadata.max.bytes", "4096", between(0, 32_767), AtRestart }
         /// The partitions of `__consumer_offsets`. Fixed once the topic exists.

@@ -45,7 +45,6 @@ pub(crate) const FAMILIES: &[(&[&str], Effect)] = &[
         &["group.consumer.min.", "group.consumer.max."],
         Never("groups have no settings of their own"),
     ),
-    (&["group.consumer.migration."], Never("a group changes its protocol only while it is empty")),
     (&["group.consumer.regex."], Never("patterns are matched again whenever topics change")),
     (
         &["group.coordinator.", "group.consumer.assignor.offload."],

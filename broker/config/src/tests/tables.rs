@@ -59,7 +59,7 @@ fn every_field_holds_both_ends_of_its_range() {
                         config.describe()
                     }
                     (Scope::Broker, Err(error)) => {
-                        assert_has(&error.problem, "above group.max.session.timeout.ms");
+                        assert_has(&error.problem, "session.timeout.ms at");
                         continue;
                     }
                 };

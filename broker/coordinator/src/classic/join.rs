@@ -34,6 +34,25 @@ pub(crate) fn refuse_join(step: &mut Step, ticket: Ticket, member_id: &str, erro
     step.replies.push((ticket, Reply::Join(response.with_error_code(error.code()))));
 }
 
+/// The checks that need no group.
+pub(crate) fn check_join(
+    config: &BrokerConfig,
+    request: &JoinGroupRequest,
+) -> Result<(), ResponseError> {
+    let timeouts_ms = config.group_min_session_timeout_ms..=config.group_max_session_timeout_ms;
+    if !timeouts_ms.contains(&request.session_timeout_ms) {
+        return Err(ResponseError::InvalidSessionTimeout);
+    }
+    let mut names = (request.protocols.iter().map(|protocol| &protocol.name))
+        .chain([&request.protocol_type])
+        .chain(&request.group_instance_id);
+    if request.protocols.len() > MOST_PROTOCOLS || names.any(|name| name.len() > LONGEST_TEXT_BYTES)
+    {
+        return Err(ResponseError::InvalidRequest);
+    }
+    Ok(())
+}
+
 impl ClassicGroup {
     pub(crate) fn join(
         &mut self,
@@ -69,18 +88,6 @@ impl ClassicGroup {
         config: &BrokerConfig,
         request: &JoinGroupRequest,
     ) -> Result<(), ResponseError> {
-        let timeouts_ms = config.group_min_session_timeout_ms..=config.group_max_session_timeout_ms;
-        if !timeouts_ms.contains(&request.session_timeout_ms) {
-            return Err(ResponseError::InvalidSessionTimeout);
-        }
-        let mut names = (request.protocols.iter().map(|protocol| &protocol.name))
-            .chain([&request.protocol_type])
-            .chain(&request.group_instance_id);
-        if request.protocols.len() > MOST_PROTOCOLS
-            || names.any(|name| name.len() > LONGEST_TEXT_BYTES)
-        {
-            return Err(ResponseError::InvalidRequest);
-        }
         if self.is_blank() && !request.member_id.is_empty() {
             return Err(ResponseError::UnknownMemberId);
         }

@@ -44,14 +44,8 @@ impl Member {
 
     pub fn adopt(&mut self, request: &JoinGroupRequest) {
         self.session_timeout_ms = request.session_timeout_ms;
-        // Version 0 has one timeout for both purposes.
-        self.rebalance_timeout_ms = match request.rebalance_timeout_ms {
-            ..0 => request.session_timeout_ms,
-            timeout_ms => timeout_ms,
-        };
-        self.protocols = (request.protocols.iter())
-            .map(|protocol| (protocol.name.to_string(), Bytes::copy_from_slice(&protocol.metadata)))
-            .collect();
+        self.rebalance_timeout_ms = rebalance_timeout_ms(request);
+        self.protocols = offered_protocols(request);
     }
 
     pub fn keep_alive(&mut self, step: &Step) {
@@ -91,4 +85,18 @@ impl Member {
 pub(super) fn requested_bytes(request: &JoinGroupRequest) -> usize {
     let protocols = request.protocols.iter();
     protocols.map(|protocol| PROTOCOL_BYTES + protocol.name.len() + protocol.metadata.len()).sum()
+}
+
+/// Version 0 has one timeout for both purposes.
+pub(crate) fn rebalance_timeout_ms(request: &JoinGroupRequest) -> i32 {
+    match request.rebalance_timeout_ms {
+        ..0 => request.session_timeout_ms,
+        timeout_ms => timeout_ms,
+    }
+}
+
+pub(crate) fn offered_protocols(request: &JoinGroupRequest) -> Vec<(String, Bytes)> {
+    (request.protocols.iter())
+        .map(|protocol| (protocol.name.to_string(), Bytes::copy_from_slice(&protocol.metadata)))
+        .collect()
 }

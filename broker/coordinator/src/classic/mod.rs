@@ -14,8 +14,9 @@ use std::collections::BTreeMap;
 use klamm_protocol::ResponseError;
 
 pub use self::join::Client;
-pub(crate) use self::join::refuse_join;
+pub(crate) use self::join::{check_join, refuse_join};
 use self::member::{MEMBER_BYTES, Member};
+pub(crate) use self::member::{offered_protocols, rebalance_timeout_ms};
 pub(crate) use self::sync::refuse_sync;
 use crate::{Committer, Step};
 
@@ -178,6 +179,21 @@ impl ClassicGroup {
         }
         self.finish_joining_if_all_are_in(step);
         results
+    }
+
+    /// The group has gone over to the consumer protocol, where those who wait must ask again.
+    pub(crate) fn dismiss_all(&mut self, step: &mut Step) {
+        for (id, member) in &mut self.members {
+            member.dismiss(step, id, ResponseError::RebalanceInProgress);
+        }
+    }
+
+    /// The group has come back from the consumer protocol. Its leader learns that it is one, and
+    /// so must watch the topics, only by a rebalance.
+    pub(crate) fn resume(&mut self, step: &mut Step) {
+        self.store(step);
+        self.restart_sessions(step);
+        self.rebalance(step);
     }
 
     fn remove_leaver(&mut self, step: &mut Step, who: MemberId) -> Result<(), ResponseError> {

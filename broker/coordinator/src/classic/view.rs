@@ -9,7 +9,8 @@ use klamm_protocol::{ResponseError, StrBytes};
 
 use super::member::Member;
 use super::{ClassicGroup, Phase};
-use crate::records::{StoredGroup, StoredMember, subscribed_topics};
+use crate::records::embedded::subscribed_topics;
+use crate::records::{StoredGroup, StoredMember};
 use crate::{Record, Step, text};
 
 impl ClassicGroup {
@@ -18,7 +19,19 @@ impl ClassicGroup {
         subscription.cloned().unwrap_or_default()
     }
 
+    /// The protocol in force, or during a rebalance one that every member offers.
+    pub(crate) fn common_protocol(&self) -> Option<String> {
+        self.protocol
+            .clone()
+            .filter(|name| self.all_support(name))
+            .or_else(|| self.choose_protocol())
+    }
+
     pub(super) fn store(&self, step: &mut Step) {
+        step.records.push(Record::group(&self.id, Some(&self.stored(self.protocol.as_deref()))));
+    }
+
+    pub(crate) fn stored<'a>(&'a self, protocol: Option<&'a str>) -> StoredGroup<'a> {
         let members = self.members.iter().map(|(id, member)| StoredMember {
             id,
             instance_id: member.instance_id.as_deref(),
@@ -26,18 +39,20 @@ impl ClassicGroup {
             client_host: &member.client_host,
             rebalance_timeout_ms: member.rebalance_timeout_ms,
             session_timeout_ms: member.session_timeout_ms,
-            subscription: self.subscription_of(member),
+            subscription: protocol
+                .and_then(|it| member.subscription(it))
+                .cloned()
+                .unwrap_or_default(),
             assignment: member.assignment.clone(),
         });
-        let stored = StoredGroup {
+        StoredGroup {
             protocol_type: &self.protocol_type,
             generation: self.generation,
-            protocol: self.protocol.as_deref(),
+            protocol,
             leader: self.leader.as_deref(),
             changed_at_ms: self.changed_at_ms,
             members: members.collect(),
-        };
-        step.records.push(Record::group(&self.id, Some(&stored)));
+        }
     }
 
     pub(crate) fn restore(id: &str, stored: StoredGroup) -> Self {
@@ -84,10 +99,10 @@ impl ClassicGroup {
                 .with_member_id(text(id))
                 .with_group_instance_id(member.instance_id.as_deref().map(text))
                 .with_client_id(text(&member.client_id))
-                .with_client_host(text(&member.client_host));
+                .with_client_host(text(&member.client_host))
+                .with_member_assignment(member.assignment.clone());
             if protocol.is_some() {
                 described.member_metadata = self.subscription_of(member);
-                described.member_assignment = member.assignment.clone();
             }
             described
         });

@@ -1,15 +1,16 @@
 //! ConsumerGroupHeartbeat: by it a member joins, stays, learns its partitions and leaves.
 
+use std::collections::BTreeSet;
+
 use klamm_config::BrokerConfig;
 use klamm_protocol::messages::ConsumerGroupHeartbeatResponse;
 use klamm_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
-use klamm_protocol::{Failure, ResponseError};
+use klamm_protocol::{Failure, PartitionId, ResponseError};
 
 use super::member::{Holding, Profile, Stage};
 use super::reconcile::Outlook;
 use super::{ConsumerGroup, Heartbeat, LEAVING, RESTARTING, Topics, by_topic};
-use crate::Pattern;
-use crate::{Record, Step, text};
+use crate::{MemberId, Pattern, Record, Step, text};
 
 /// Each of a group's patterns is matched against every topic whenever topics change.
 const MOST_PATTERNS: usize = 256;
@@ -32,24 +33,17 @@ impl ConsumerGroup {
 
         let former_id = self.admit(config, beat)?;
         let former = self.roster.members().get(&former_id);
-        let blank = Profile::default();
-        let old = former.map_or(&blank, |member| &member.profile);
-        let profile = beat.revise(old);
-        let has_resubscribed = profile.subscription != old.subscription;
-        let is_return = beat.is_joining() && beat.who().instance_id.is_some();
-        if former.is_none() || is_return || profile != *old {
-            self.make_room(step, config, &former_id, id, &profile)?;
-            let change = Enrolment { former_id: &former_id, id, profile, is_return };
-            self.enrol(step, config, topics, change);
-        } else if !self.survey.is_current(topics) {
-            self.resurvey(step, topics, false);
-        }
-        self.retarget(step, config);
-        let has_moved = self.reconcile(step, beat, has_resubscribed);
-        self.roster.extend_session(id, step.after(config.group_consumer_session_timeout_ms));
+        let visit = Visit {
+            former_id: &former_id,
+            id,
+            profile: beat.revise(former.map_or(&Profile::default(), |member| &member.profile)),
+            is_return: beat.is_joining() && beat.who().instance_id.is_some(),
+            owned: beat.owned.as_ref(),
+        };
+        let has_moved = self.attend(step, config, topics, visit)?;
+        self.keep_alive(step, config, id, self.roster.members()[id].due_by_ms);
 
         let member = &self.roster.members()[id];
-        self.look_at_ms = Some(self.look_at_ms.unwrap_or(u64::MAX).min(member.deadline_ms()));
         let assignment = (has_moved || beat.is_full()).then(|| {
             let topics = by_topic(member.holding.assigned.keys().copied()).into_iter();
             let topics = topics.map(|(topic, indexes)| {
@@ -63,9 +57,50 @@ impl ConsumerGroup {
             .with_assignment(assignment))
     }
 
+    /// Takes in what a member says, and moves it towards its target. Returns whether its
+    /// partitions changed.
+    pub(super) fn attend(
+        &mut self,
+        step: &mut Step,
+        config: &BrokerConfig,
+        topics: &dyn Topics,
+        visit: Visit,
+    ) -> Result<bool, Failure> {
+        let Visit { former_id, id, owned, .. } = visit;
+        let old = self.roster.members().get(former_id).map(|member| &member.profile);
+        let has_resubscribed =
+            visit.profile.subscription != old.map(|it| it.subscription.clone()).unwrap_or_default();
+        if visit.is_return || old != Some(&visit.profile) {
+            self.make_room(step, config, former_id, id, &visit.profile)?;
+            self.enrol(step, config, topics, visit, has_resubscribed);
+        }
+        self.catch_up(step, config, topics);
+        Ok(self.reconcile(step, id, owned, has_resubscribed))
+    }
+
+    /// Restarts a member's session, and sets its other deadline.
+    pub(super) fn keep_alive(
+        &mut self,
+        step: &Step,
+        config: &BrokerConfig,
+        id: &str,
+        due_by_ms: Option<u64>,
+    ) {
+        let terms = self.roster.members()[id].profile.classic.as_ref();
+        let expires_at_ms = step.after(
+            terms.map_or(config.group_consumer_session_timeout_ms, |it| it.session_timeout_ms),
+        );
+        self.roster.set_deadlines(id, expires_at_ms, due_by_ms);
+        self.look_at_ms = self.look_at_ms.into_iter().chain(due_by_ms).chain([expires_at_ms]).min();
+    }
+
     /// Returns the id that the sender has had so far: another only if it is a restarted static one.
-    fn admit(&self, config: &BrokerConfig, beat: &Heartbeat) -> Result<String, Failure> {
-        let (who, members) = (beat.who(), self.roster.members());
+    pub(super) fn find_seat(
+        &self,
+        config: &BrokerConfig,
+        who: MemberId,
+    ) -> Result<String, Failure> {
+        let members = self.roster.members();
         let holder = who.instance_id.and_then(|instance| self.roster.holder_of(instance));
         let former_id = holder.unwrap_or(who.id);
         let most = config.group_consumer_max_size;
@@ -74,16 +109,26 @@ impl ConsumerGroup {
                 format!("the group has its {most} members; raise group.consumer.max.size");
             return Err(Failure::new(ResponseError::GroupMaxSizeReached, message));
         }
+        Ok(former_id.to_owned())
+    }
+
+    /// As `find_seat`. A guest cannot say that it is restarting, so its instance id is always free.
+    fn admit(&self, config: &BrokerConfig, beat: &Heartbeat) -> Result<String, Failure> {
+        let (who, former_id) = (beat.who(), self.find_seat(config, beat.who())?);
+        let holder = who.instance_id.and_then(|instance| self.roster.holder_of(instance));
+        let holder = holder.map(|id| &self.roster.members()[id]);
         if !beat.is_joining() {
             check_epoch(&self.identify(who)?.holding, beat)?;
-        } else if holder.is_some() && members[former_id].holding.epoch != RESTARTING {
+        } else if holder
+            .is_some_and(|it| it.holding.epoch != RESTARTING && it.profile.classic.is_none())
+        {
             let message = format!(
                 "member {former_id:?} still has this instance id; \
                  stop it, or give each consumer a group.instance.id of its own"
             );
             return Err(Failure::new(ResponseError::UnreleasedInstanceId, message));
         }
-        Ok(former_id.to_owned())
+        Ok(former_id)
     }
 
     fn make_room(
@@ -118,7 +163,8 @@ impl ConsumerGroup {
         step: &mut Step,
         config: &BrokerConfig,
         topics: &dyn Topics,
-        Enrolment { former_id, id, profile, is_return }: Enrolment,
+        Visit { former_id, id, profile, is_return, .. }: Visit,
+        has_resubscribed: bool,
     ) {
         if self.is_empty() {
             step.records.push(Record::group_epoch(&self.id, Some((self.epoch, self.fingerprint))));
@@ -128,10 +174,9 @@ impl ConsumerGroup {
         }
         let assignor = self.assignor(config);
         let mut member = self.roster.take(former_id).unwrap_or_default();
-        let has_resubscribed = profile.subscription != member.profile.subscription;
         member.profile = profile;
         if is_return {
-            (member.holding.epoch, member.holding.previous_epoch) = (0, 0);
+            (member.holding.epoch, member.holding.previous_epoch, member.due_by_ms) = (0, 0, None);
         }
         self.roster.put(id, member);
         self.resurvey(step, topics, has_resubscribed || assignor != self.assignor(config));
@@ -146,8 +191,13 @@ impl ConsumerGroup {
     }
 
     /// Returns whether the member's partitions changed.
-    fn reconcile(&mut self, step: &mut Step, beat: &Heartbeat, has_resubscribed: bool) -> bool {
-        let id = beat.who().id;
+    fn reconcile(
+        &mut self,
+        step: &mut Step,
+        id: &str,
+        owned: Option<&BTreeSet<PartitionId>>,
+        has_resubscribed: bool,
+    ) -> bool {
         if !has_resubscribed && self.roster.members()[id].holding.has_reached(self.target_epoch) {
             return false;
         }
@@ -157,13 +207,13 @@ impl ConsumerGroup {
             target_epoch: self.target_epoch,
             target: &member.target,
             topics: &self.survey.topics_of(&member.profile.subscription),
-            owned: beat.owned.as_ref(),
+            owned,
             has_resubscribed,
         };
         member.holding.reconcile(&outlook, |partition| self.roster.is_held(partition));
         if member.holding != before {
             step.records.push(Record::holding(&self.id, id, Some(&member.holding)));
-            member.revoke_by_ms = (member.holding.stage == Stage::Revoking)
+            member.due_by_ms = (member.holding.stage == Stage::Revoking)
                 .then(|| step.after(member.profile.rebalance_timeout_ms));
         }
         let has_moved = member.holding.assigned != before.assigned;
@@ -178,7 +228,7 @@ impl ConsumerGroup {
         if beat.epoch() == LEAVING {
             self.evict(step, &[(id.to_owned(), "it left")]);
         } else if let Some(mut member) = self.roster.take(id) {
-            member.revoke_by_ms = None;
+            member.due_by_ms = None;
             member.holding.epoch = RESTARTING;
             member.holding.revoking.clear();
             member.holding.assigned.values_mut().for_each(|since_epoch| *since_epoch = 0);
@@ -189,12 +239,15 @@ impl ConsumerGroup {
     }
 }
 
-struct Enrolment<'a> {
-    former_id: &'a str,
-    id: &'a str,
-    profile: Profile,
+/// What a member says, in either protocol.
+pub(super) struct Visit<'a> {
+    pub former_id: &'a str,
+    pub id: &'a str,
+    pub profile: Profile,
     /// A static member is starting afresh, with the partitions that it had before, if any.
-    is_return: bool,
+    pub is_return: bool,
+    /// What it reads. `None` means the same as before.
+    pub owned: Option<&'a BTreeSet<PartitionId>>,
 }
 
 /// A member one epoch behind has missed an answer. That is harmless if it reads only what it may.

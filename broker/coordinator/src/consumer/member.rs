@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use klamm_protocol::PartitionId;
+use bytes::Bytes;
+use klamm_protocol::{PartitionId, ResponseError};
+
+use super::NAME_BYTES;
 
 /// About what a member costs in memory, besides its text and its partitions.
 const MEMBER_BYTES: usize = 768;
@@ -15,8 +18,9 @@ pub(super) struct Member {
     pub target: Vec<PartitionId>,
     pub holding: Holding,
     pub expires_at_ms: u64,
-    /// When it is evicted if it still has partitions that it was told to give up.
-    pub revoke_by_ms: Option<u64>,
+    /// When it is evicted if it still has partitions that it was told to give up, or as a guest
+    /// still owes a join or a sync.
+    pub due_by_ms: Option<u64>,
 }
 
 /// What a member says about itself.
@@ -29,6 +33,21 @@ pub(crate) struct Profile {
     pub subscription: Arc<Subscription>,
     pub rebalance_timeout_ms: i32,
     pub assignor: Option<String>,
+    /// Set for a guest: a member that speaks the classic protocol.
+    pub classic: Option<ClassicTerms>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ClassicTerms {
+    pub session_timeout_ms: i32,
+    /// The guest's own assignors, the preferred first, each with its subscription.
+    pub protocols: Vec<(String, Bytes)>,
+}
+
+impl ClassicTerms {
+    pub(super) fn subscription(&self, protocol: &str) -> Option<&Bytes> {
+        self.protocols.iter().find(|(name, _)| name == protocol).map(|(_, bytes)| bytes)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,8 +84,16 @@ pub(crate) enum Stage {
 }
 
 impl Member {
+    /// How its protocol refuses a request from another epoch.
+    pub fn staleness(&self) -> ResponseError {
+        match self.profile.classic {
+            Some(_) => ResponseError::IllegalGeneration,
+            None => ResponseError::StaleMemberEpoch,
+        }
+    }
+
     pub fn deadline_ms(&self) -> u64 {
-        self.revoke_by_ms.map_or(self.expires_at_ms, |by_ms| by_ms.min(self.expires_at_ms))
+        self.due_by_ms.map_or(self.expires_at_ms, |by_ms| by_ms.min(self.expires_at_ms))
     }
 }
 
@@ -76,7 +103,10 @@ impl Profile {
         let Subscription { names, pattern } = &*self.subscription;
         let texts = [&self.client_id, &self.client_host, pattern].into_iter();
         let texts = texts.chain(&self.instance_id).chain(&self.rack_id).chain(names);
-        MEMBER_BYTES + 2 * member_id.len() + texts.map(|text| text.len() + 2).sum::<usize>()
+        let protocols = self.classic.iter().flat_map(|terms| &terms.protocols);
+        let protocols = protocols.map(|(name, bytes)| NAME_BYTES + name.len() + bytes.len());
+        let sizes = texts.map(|text| text.len() + 2).chain(protocols);
+        MEMBER_BYTES + 2 * member_id.len() + sizes.sum::<usize>()
     }
 }
 

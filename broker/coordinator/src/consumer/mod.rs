@@ -3,13 +3,16 @@
 //! A change of members or topics begins a group epoch. An assignor (`assignor.rs`) makes that
 //! epoch's target, and each heartbeat (`heartbeat.rs`) takes its sender one step towards it
 //! (`reconcile.rs`). Heartbeats also notice changed topics (`survey.rs`), so nobody need wake a group.
+//! `guests.rs` and `migration.rs` let a live group change its protocol one member at a time.
 //!
 //! A failover may keep only the first of a step's records. So an epoch is written before the change
 //! that began it, and a target's epoch after the target: what is cut short is done again.
 
 mod assignor;
+mod guests;
 mod heartbeat;
 mod member;
+mod migration;
 mod reconcile;
 mod request;
 mod roster;
@@ -24,13 +27,14 @@ use klamm_protocol::{Failure, PartitionId, ResponseError, TopicId};
 
 pub(crate) use self::assignor::{Assignor, Candidate};
 use self::member::Member;
-pub(crate) use self::member::{Held, Holding, Profile, Stage, Subscription};
+pub(crate) use self::member::{ClassicTerms, Held, Holding, Profile, Stage, Subscription};
 pub use self::request::Heartbeat;
 use self::roster::Roster;
 use self::survey::Survey;
 pub use self::survey::{TopicShape, Topics};
 use crate::{Commit, Committer, MemberId, Record, Step};
 
+const PROTOCOL_TYPE: &str = "consumer";
 /// The member epochs that have a meaning of their own.
 const JOINING: i32 = 0;
 const LEAVING: i32 = -1;
@@ -121,6 +125,13 @@ impl ConsumerGroup {
         }
     }
 
+    fn catch_up(&mut self, step: &mut Step, config: &BrokerConfig, topics: &dyn Topics) {
+        if !self.survey.is_current(topics) {
+            self.resurvey(step, topics, false);
+        }
+        self.retarget(step, config);
+    }
+
     /// Makes the current epoch's target, if it is missing and due.
     fn retarget(&mut self, step: &mut Step, config: &BrokerConfig) {
         if self.target_epoch == self.epoch || step.now.steady_ms < self.retarget_at_ms {
@@ -192,8 +203,12 @@ impl ConsumerGroup {
         step.records.push(Record::profile(&self.id, id, None));
     }
 
-    /// Leaves nothing of an empty group in the log.
-    pub(crate) fn erase(self, step: &mut Step) {
+    /// Leaves nothing of the group in the log.
+    pub(crate) fn erase(mut self, step: &mut Step) {
+        if !self.is_empty() {
+            self.begin_epoch(step);
+            self.roster.members().keys().for_each(|id| self.erase_member(step, id));
+        }
         let patterns = self.survey.matches.keys();
         step.records.extend(patterns.map(|pattern| Record::matches(&self.id, pattern, None)));
         step.records.push(Record::target_epoch(&self.id, None));
@@ -231,10 +246,11 @@ impl ConsumerGroup {
         if (by.epoch < 0 && self.is_empty()) || by.is_anonymous_producer() {
             return Ok(());
         }
-        let member = self.roster.members().get(by.member.id);
-        let Holding { epoch, assigned, revoking, .. } =
-            &member.ok_or(ResponseError::UnknownMemberId)?.holding;
-        if by.producer_id.is_none() && by.version < FIRST_COMMIT_VERSION {
+        let member =
+            self.roster.members().get(by.member.id).ok_or(ResponseError::UnknownMemberId)?;
+        let Holding { epoch, assigned, revoking, .. } = &member.holding;
+        let is_guest = member.profile.classic.is_some();
+        if by.producer_id.is_none() && !is_guest && by.version < FIRST_COMMIT_VERSION {
             return Err(ResponseError::UnsupportedVersion);
         }
         let has_had = |commit: &Commit| {
@@ -242,14 +258,14 @@ impl ConsumerGroup {
             assigned.get(&id).or(revoking.get(&id)).is_some_and(|since| *since <= by.epoch)
         };
         let is_valid = by.epoch == *epoch || (by.epoch < *epoch && commits.iter().all(has_had));
-        if is_valid { Ok(()) } else { Err(ResponseError::StaleMemberEpoch) }
+        if is_valid { Ok(()) } else { Err(member.staleness()) }
     }
 
     /// An administrator names neither a member nor an epoch.
     pub(crate) fn admit_fetch(&self, id: Option<&str>, epoch: i32) -> Result<(), ResponseError> {
         match id.and_then(|id| self.roster.members().get(id)) {
             Some(member) if member.holding.epoch == epoch => Ok(()),
-            Some(_) => Err(ResponseError::StaleMemberEpoch),
+            Some(member) => Err(member.staleness()),
             None if id.is_none() && epoch < 0 => Ok(()),
             None => Err(ResponseError::UnknownMemberId),
         }

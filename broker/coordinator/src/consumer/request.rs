@@ -108,6 +108,7 @@ impl<'a> Heartbeat<'a> {
                 timeout_ms => timeout_ms,
             },
             assignor: latest(&request.server_assignor, &old.assignor),
+            classic: None,
         }
     }
 }

@@ -25,6 +25,7 @@ pub(super) struct Roster {
     held: Tally<PartitionId>,
     profile_bytes: usize,
     target_count: usize,
+    guest_count: usize,
 }
 
 type Tally<K> = BTreeMap<K, usize>;
@@ -68,6 +69,7 @@ impl Roster {
             count_in(&mut self.assignors, assignor.clone());
         }
         self.profile_bytes += profile.size_bytes(id);
+        self.guest_count += usize::from(profile.classic.is_some());
         self.target_count += member.target.len();
         for partition in member.holding.partitions() {
             count_in(&mut self.held, partition);
@@ -92,6 +94,7 @@ impl Roster {
             count_out(&mut self.assignors, assignor);
         }
         self.profile_bytes -= profile.size_bytes(id);
+        self.guest_count -= usize::from(profile.classic.is_some());
         self.target_count -= member.target.len();
         for partition in member.holding.partitions() {
             count_out(&mut self.held, &partition);
@@ -106,10 +109,14 @@ impl Roster {
         }
     }
 
-    pub fn extend_session(&mut self, id: &str, until_ms: u64) {
+    pub fn set_deadlines(&mut self, id: &str, expires_at_ms: u64, due_by_ms: Option<u64>) {
         if let Some(member) = self.members.get_mut(id) {
-            member.expires_at_ms = until_ms;
+            (member.expires_at_ms, member.due_by_ms) = (expires_at_ms, due_by_ms);
         }
+    }
+
+    pub fn has_only_guests(&self) -> bool {
+        self.guest_count == self.members.len()
     }
 
     pub fn members(&self) -> &BTreeMap<String, Member> {

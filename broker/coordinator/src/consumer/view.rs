@@ -10,12 +10,9 @@ use klamm_protocol::messages::list_groups_response::ListedGroup;
 use klamm_protocol::{PartitionId, StrBytes};
 
 use super::member::Member;
-use super::{ConsumerGroup, Topics, by_topic};
+use super::{ConsumerGroup, PROTOCOL_TYPE, Topics, by_topic};
 use crate::records::ConsumerEntry;
 use crate::{Step, text};
-
-/// How a description marks a member that uses this protocol.
-const CONSUMER_MEMBER_TYPE: i8 = 1;
 
 impl ConsumerGroup {
     /// Compaction keeps only each key's last record, so any of them may be the first one seen.
@@ -48,13 +45,11 @@ impl ConsumerGroup {
 
     pub(crate) fn restart_sessions(&mut self, step: &Step, config: &BrokerConfig) {
         for id in self.roster.members().keys().cloned().collect::<Vec<_>>() {
-            let mut member = self.roster.take(&id).expect("it was just listed");
-            member.expires_at_ms = step.after(config.group_consumer_session_timeout_ms);
-            member.revoke_by_ms = (!member.holding.revoking.is_empty())
-                .then(|| step.after(member.profile.rebalance_timeout_ms));
-            self.roster.put(&id, member);
+            let Member { profile, holding, .. } = &self.roster.members()[&id];
+            let due_by_ms =
+                (!holding.revoking.is_empty()).then(|| step.after(profile.rebalance_timeout_ms));
+            self.keep_alive(step, config, &id, due_by_ms);
         }
-        self.look_at_ms = self.roster.members().values().map(Member::deadline_ms).min();
     }
 
     pub(crate) fn subscribed_topics(&self) -> BTreeSet<String> {
@@ -89,7 +84,7 @@ impl ConsumerGroup {
                 .with_subscribed_topic_regex(Some(text(&profile.subscription.pattern)))
                 .with_assignment(named(topics, holding.partitions()))
                 .with_target_assignment(named(topics, target.iter().copied()))
-                .with_member_type(CONSUMER_MEMBER_TYPE)
+                .with_member_type(i8::from(profile.classic.is_none()))
         });
         DescribedGroup::default()
             .with_group_id(text(&self.id).into())
@@ -103,7 +98,7 @@ impl ConsumerGroup {
     pub(crate) fn listed(&self) -> ListedGroup {
         ListedGroup::default()
             .with_group_id(text(&self.id).into())
-            .with_protocol_type(StrBytes::from_static_str("consumer"))
+            .with_protocol_type(StrBytes::from_static_str(PROTOCOL_TYPE))
             .with_group_state(self.state_name())
             .with_group_type(StrBytes::from_static_str("consumer"))
     }

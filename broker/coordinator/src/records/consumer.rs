@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bytes::{Buf, BufMut};
+use bytes::{Buf, BufMut, Bytes};
 use klamm_protocol::PartitionId;
 use uuid::Uuid;
 
 use super::fields::{
-    PutFields, compact_list, compact_text, first_tag, optional_compact_text, take, text,
+    PutFields, compact_list, compact_text, first_tag, optional_compact_text, take, text, varint,
 };
 use super::{Entry, Record, RecordError};
-use crate::consumer::{Held, Holding, Profile, Stage, Subscription, by_topic};
+use crate::consumer::{ClassicTerms, Held, Holding, Profile, Stage, Subscription, by_topic};
 
 const GROUP_EPOCH_KEY: i16 = 3;
 const PROFILE_KEY: i16 = 5;
@@ -84,7 +84,7 @@ impl Record {
             out.put_compact_text(&profile.subscription.pattern);
             out.put_i32(profile.rebalance_timeout_ms);
             out.put_optional_compact_text(profile.assignor.as_deref());
-            out.put_first_tag(None);
+            out.put_first_tag(profile.classic.as_ref().map(write_terms).as_deref());
         })
     }
 
@@ -125,6 +125,21 @@ impl Record {
 fn write_epoch(out: &mut Vec<u8>, (epoch, tagged): (i32, i64)) {
     out.put_i32(epoch);
     out.put_first_tag((tagged != 0).then_some(&tagged.to_be_bytes()[..]));
+}
+
+fn write_terms(terms: &ClassicTerms) -> Vec<u8> {
+    let is_present = 1;
+    let mut out = vec![is_present];
+    out.put_i32(terms.session_timeout_ms);
+    out.put_varint(terms.protocols.len() + 1);
+    for (name, subscription) in &terms.protocols {
+        out.put_compact_text(name);
+        out.put_varint(subscription.len() + 1);
+        out.put_slice(subscription);
+        out.put_first_tag(None);
+    }
+    out.put_first_tag(None);
+    out
 }
 
 fn write_names(out: &mut Vec<u8>, names: &BTreeSet<String>) {
@@ -205,7 +220,7 @@ fn read_numbers(value: &mut &[u8]) -> Result<Vec<i32>, RecordError> {
 
 fn read_profile(value: &mut &[u8]) -> Result<Profile, RecordError> {
     let optional = |value: &mut &[u8]| optional_compact_text(value).map(|it| it.map(str::to_owned));
-    let profile = Profile {
+    Ok(Profile {
         instance_id: optional(value)?,
         rack_id: optional(value)?,
         client_id: compact_text(value)?.to_owned(),
@@ -216,8 +231,18 @@ fn read_profile(value: &mut &[u8]) -> Result<Profile, RecordError> {
         }),
         rebalance_timeout_ms: value.try_get_i32()?,
         assignor: optional(value)?,
-    };
-    first_tag(value).and(Ok(profile))
+        classic: first_tag(value)?.map(read_terms).transpose()?,
+    })
+}
+
+fn read_terms(mut value: &[u8]) -> Result<ClassicTerms, RecordError> {
+    let (_is_present, session_timeout_ms) = (value.try_get_u8()?, value.try_get_i32()?);
+    let protocols = compact_list(&mut value, |value| {
+        let (name, bytes) = (compact_text(value)?.to_owned(), varint(value)?.saturating_sub(1));
+        let subscription = Bytes::copy_from_slice(take(value, bytes)?);
+        first_tag(value).and(Ok((name, subscription)))
+    })?;
+    Ok(ClassicTerms { session_timeout_ms, protocols })
 }
 
 fn read_matches(value: &mut &[u8]) -> Result<BTreeSet<String>, RecordError> {

@@ -1,6 +1,7 @@
 //! The records of `__consumer_offsets`, in Kafka's formats, because lag monitors read them.
 
 mod consumer;
+pub(crate) mod embedded;
 pub(crate) mod fields;
 
 use bytes::{Buf, BufMut, Bytes};
@@ -206,11 +207,4 @@ fn read_member<'a>(value: &mut &'a [u8]) -> Result<StoredMember<'a>, RecordError
         subscription: blob(value)?,
         assignment: blob(value)?,
     })
-}
-
-/// The topics in a consumer's subscription. Every version of it starts with them.
-pub(crate) fn subscribed_topics(mut subscription: &[u8]) -> Result<Vec<&str>, RecordError> {
-    let subscription = &mut subscription;
-    let _version = subscription.try_get_i16()?;
-    (0..subscription.try_get_i32()?).map(|_| text(subscription)).collect()
 }

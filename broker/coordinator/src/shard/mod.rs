@@ -1,25 +1,23 @@
 //! The groups of one partition of `__consumer_offsets`, and every operation on them.
 
+mod members;
 mod offsets;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use klamm_config::BrokerConfig;
+use klamm_protocol::ResponseError;
+use klamm_protocol::messages::consumer_group_describe_response;
 use klamm_protocol::messages::describe_groups_response::DescribedGroup;
 use klamm_protocol::messages::list_groups_response::ListedGroup;
-use klamm_protocol::messages::{
-    ConsumerGroupHeartbeatResponse, JoinGroupRequest, SyncGroupRequest,
-    consumer_group_describe_response,
-};
-use klamm_protocol::{Failure, ResponseError};
 
 pub use self::offsets::Outcomes;
-use crate::classic::{self, ClassicGroup, Client, MemberId};
+use crate::classic::ClassicGroup;
 use crate::consumer::ConsumerGroup;
 use crate::group::Group;
-use crate::records::{Entry, LONGEST_TEXT_BYTES};
-use crate::{Heartbeat, RecordError, Step, Ticket, Topics};
+use crate::records::Entry;
+use crate::{RecordError, Step, Topics};
 
 pub struct Shard {
     config: Arc<BrokerConfig>,
@@ -124,96 +122,6 @@ impl Shard {
         self.groups.get(group_id)?.consumer.as_ref()
     }
 
-    /// A member that joins takes over an empty classic group, and keeps its offsets.
-    pub fn consumer_heartbeat(
-        &mut self,
-        step: &mut Step,
-        topics: &dyn Topics,
-        beat: &Heartbeat,
-    ) -> Result<ConsumerGroupHeartbeatResponse, Failure> {
-        let (config, id) = (self.config.clone(), beat.group_id());
-        self.update(step, id, |group, step| {
-            if let Some(consumer) = &mut group.consumer {
-                return consumer.heartbeat(step, &config, topics, beat);
-            }
-            if !group.classic.is_empty() {
-                let message = format!(
-                    "group {id:?} has members on the classic protocol; \
-                     stop them all before starting any with group.protocol=consumer"
-                );
-                return Err(Failure::new(ResponseError::GroupIdNotFound, message));
-            }
-            if !beat.is_joining() {
-                let message = format!("there is no group {id:?} on the consumer protocol");
-                return Err(Failure::new(ResponseError::GroupIdNotFound, message));
-            }
-            let (mut consumer, first_record) = (ConsumerGroup::new(id), step.records.len());
-            let response = consumer.heartbeat(step, &config, topics, beat)?;
-            if !group.classic.is_blank() {
-                step.records.insert(first_record, group.erase_classic());
-            }
-            group.consumer = Some(consumer);
-            Ok(response)
-        })
-    }
-
-    /// Answered through `step`, or a later one, under `ticket`. It takes over an empty group of the
-    /// consumer protocol.
-    pub fn join(
-        &mut self,
-        step: &mut Step,
-        ticket: Ticket,
-        client: &Client,
-        request: &JoinGroupRequest,
-    ) {
-        let config = self.config.clone();
-        let is_taken = self.consumer(&request.group_id).is_some_and(|group| !group.is_empty());
-        match check_group_id(&request.group_id) {
-            Ok(()) if is_taken => {
-                let error = ResponseError::InconsistentGroupProtocol;
-                classic::refuse_join(step, ticket, &request.member_id, error);
-            }
-            Ok(()) => self.update(step, &request.group_id, |group, step| {
-                group.classic.join(step, &config, ticket, client, request);
-                if let Some(consumer) = group.consumer.take_if(|_| !group.classic.is_blank()) {
-                    consumer.erase(step);
-                }
-            }),
-            Err(error) => classic::refuse_join(step, ticket, &request.member_id, error),
-        }
-    }
-
-    /// Answered through `step`, or a later one, under `ticket`.
-    pub fn sync(&mut self, step: &mut Step, ticket: Ticket, request: &SyncGroupRequest) {
-        match check_group_id(&request.group_id) {
-            Ok(()) => self.update(step, &request.group_id, |group, step| {
-                group.classic.sync(step, ticket, request);
-            }),
-            Err(error) => classic::refuse_sync(step, ticket, error),
-        }
-    }
-
-    pub fn heartbeat(
-        &mut self,
-        step: &mut Step,
-        group_id: &str,
-        member: MemberId,
-        generation: i32,
-    ) -> Result<(), ResponseError> {
-        check_group_id(group_id)?;
-        let group = self.groups.get_mut(group_id).ok_or(ResponseError::UnknownMemberId)?;
-        group.classic.heartbeat(step, member, generation)
-    }
-
-    /// Returns a result for each of `members`.
-    pub fn leave(&mut self, step: &mut Step, group_id: &str, members: &[MemberId]) -> Outcomes {
-        check_group_id(group_id)?;
-        Ok(self.update(step, group_id, |group, step| match &mut group.consumer {
-            Some(consumer) => consumer.leave(step, members),
-            None => group.classic.leave(step, members),
-        }))
-    }
-
     pub fn contains(&self, group_id: &str) -> bool {
         self.groups.contains_key(group_id)
     }
@@ -270,9 +178,4 @@ impl Shard {
 
 fn next_sweep_ms(config: &BrokerConfig, step: &Step) -> u64 {
     step.now.steady_ms.saturating_add(config.offsets_retention_check_interval_ms)
-}
-
-fn check_group_id(group_id: &str) -> Result<(), ResponseError> {
-    let is_valid = (1..=LONGEST_TEXT_BYTES).contains(&group_id.len());
-    if is_valid { Ok(()) } else { Err(ResponseError::InvalidGroupId) }
 }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use klamm_config::BrokerConfig;
 use klamm_protocol::ResponseError::{self, *};
+use klamm_protocol::TopicId;
 use klamm_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use klamm_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
 use klamm_protocol::messages::*;
@@ -26,10 +27,35 @@ const INITIAL_DELAY_MS: u64 = 3000;
 /// A consumer's subscription to the topic `orders`.
 const SUBSCRIPTION: &[u8] = b"\0\0\0\0\0\x01\0\x06orders";
 
+#[derive(Clone, Default)]
+struct Catalog {
+    version: u64,
+    topics: BTreeMap<&'static str, TopicShape>,
+}
+
+impl Topics for Catalog {
+    fn version(&self) -> u64 {
+        self.version
+    }
+
+    fn names(&self) -> Box<dyn Iterator<Item = &str> + '_> {
+        Box::new(self.topics.keys().map(|name| &**name))
+    }
+
+    fn shape(&self, name: &str) -> Option<TopicShape> {
+        self.topics.get(name).copied()
+    }
+
+    fn name(&self, id: TopicId) -> Option<&str> {
+        self.topics.iter().find(|(_, shape)| shape.id == id).map(|(name, _)| *name)
+    }
+}
+
 /// A shard, with the log, the clock and the waiting requests that its driver would keep.
 struct Bench {
     config: Arc<BrokerConfig>,
     shard: Shard,
+    catalog: Catalog,
     now_ms: u64,
     room_bytes: usize,
     log: Vec<Record>,
@@ -62,7 +88,16 @@ impl Bench {
     fn with<const N: usize>(settings: [(&str, &str); N]) -> Self {
         let config = Arc::new(BrokerConfig::from_pairs(settings).unwrap());
         let (shard, log, replies) = (Shard::new(config.clone()), Vec::new(), BTreeMap::new());
-        Self { config, shard, now_ms: 0, room_bytes: usize::MAX, log, replies, last_ticket: 0 }
+        Self {
+            config,
+            shard,
+            catalog: Catalog::default(),
+            now_ms: 0,
+            room_bytes: usize::MAX,
+            log,
+            replies,
+            last_ticket: 0,
+        }
     }
 
     fn step<T>(&mut self, act: impl FnOnce(&mut Shard, &mut Step) -> T) -> T {
@@ -101,7 +136,8 @@ impl Bench {
         let ticket = self.last_ticket;
         let client =
             Client { id: "app", host: "/h", version, nonce: Uuid::from_u128(ticket.into()) };
-        self.step(|shard, step| shard.join(step, ticket, &client, &request));
+        let catalog = self.catalog.clone();
+        self.step(|shard, step| shard.join(step, &catalog, ticket, &client, &request));
         ticket
     }
 
@@ -118,19 +154,32 @@ impl Bench {
                 .with_assignment(Bytes::from(member.member_id.clone()))
                 .with_member_id(member.member_id)
         });
+        self.sync_with(member_id, generation, assignments.collect())
+    }
+
+    fn sync_with(
+        &mut self,
+        member_id: &str,
+        generation: i32,
+        assignments: Vec<SyncGroupRequestAssignment>,
+    ) -> Ticket {
         let request = SyncGroupRequest::default()
             .with_group_id(text(GROUP).into())
             .with_member_id(text(member_id))
             .with_generation_id(generation)
-            .with_assignments(assignments.collect());
+            .with_assignments(assignments);
         self.last_ticket += 1;
         let ticket = self.last_ticket;
-        self.step(|shard, step| shard.sync(step, ticket, &request));
+        let catalog = self.catalog.clone();
+        self.step(|shard, step| shard.sync(step, &catalog, ticket, &request));
         ticket
     }
 
     fn heartbeat(&mut self, member_id: &str, generation: i32) -> Result<(), ResponseError> {
-        self.step(|shard, step| shard.heartbeat(step, GROUP, dynamic(member_id), generation))
+        let catalog = self.catalog.clone();
+        self.step(|shard, step| {
+            shard.heartbeat(step, &catalog, GROUP, dynamic(member_id), generation)
+        })
     }
 
     fn leave(&mut self, member: MemberId) -> Result<(), ResponseError> {

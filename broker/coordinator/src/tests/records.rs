@@ -3,7 +3,7 @@
 use klamm_protocol::PartitionId;
 
 use super::*;
-use crate::consumer::{Holding, Profile, Stage, Subscription};
+use crate::consumer::{ClassicTerms, Holding, Profile, Stage, Subscription};
 use crate::records::{ConsumerEntry, Entry, StoredGroup, StoredMember};
 
 #[track_caller]
@@ -111,6 +111,10 @@ fn the_consumer_protocols_records_are_written_as_kafka_writes_them() {
         subscription: Arc::new(Subscription { names: ["t".into()].into(), pattern: "x.*".into() }),
         rebalance_timeout_ms: 5,
         assignor: Some("range".into()),
+        classic: Some(ClassicTerms {
+            session_timeout_ms: 6,
+            protocols: vec![("p".into(), vec![7].into())],
+        }),
     };
     let holding = Holding {
         epoch: 3,
@@ -133,7 +137,8 @@ fn the_consumer_protocols_records_are_written_as_kafka_writes_them() {
         ),
         (
             Record::profile("g", "m", Some(&profile)),
-            "000500016700016d 00000269000263032f6802027404782e2a000000050672616e676500",
+            "000500016700016d 00000269000263032f6802027404782e2a000000050672616e6765\
+             01000c010000000602027002070000",
             ConsumerEntry::Profile("m", Some(profile)),
         ),
         (

@@ -17,7 +17,8 @@ fn a_restart_keeps_the_assignment_and_fences_the_former_self() {
     assert_eq!(bench.synced(synced).assignment, old.as_bytes());
     assert_eq!(bench.heartbeat(&leader, 1), Ok(()));
     let former = MemberId { id: &old, instance_id: Some("b") };
-    let beat = bench.step(|shard, step| shard.heartbeat(step, GROUP, former, 1));
+    let beat =
+        bench.step(|shard, step| shard.heartbeat(step, &Catalog::default(), GROUP, former, 1));
     assert_eq!(beat, Err(FencedInstanceId));
 }
 

@@ -39,7 +39,7 @@ fn describe(call: &Call, id: &str) -> Result<DescribedGroup, Failure> {
     }
     let broker = &call.broker;
     broker.groups.coordinator(id)?.glance(|shard, _| {
-        let group = shard.describe_consumers(id, &broker.topic_watch.view(&broker.cluster));
+        let group = shard.describe_consumers(id, &broker.topics());
         group.ok_or_else(|| not_found(shard, id, "consumer"))
     })?
 }

@@ -39,8 +39,7 @@ async fn heartbeat(
     let client = client(call, &host);
     let beat = Heartbeat::check(&broker.config, &client, request)?;
     let coordinator = broker.groups.coordinator(&request.group_id)?;
-    let answer = coordinator.settle(|shard, step| {
-        shard.consumer_heartbeat(step, &broker.topic_watch.view(&broker.cluster), &beat)
-    });
+    let answer =
+        coordinator.settle(|shard, step| shard.consumer_heartbeat(step, &broker.topics(), &beat));
     answer.await?
 }

@@ -11,7 +11,8 @@ pub async fn handle(call: &Call, request: HeartbeatRequest) -> HeartbeatResponse
         MemberId { id: &request.member_id, instance_id: request.group_instance_id.as_deref() };
     let beat = call.broker.groups.coordinator(&request.group_id).and_then(|coordinator| {
         coordinator.glance(|shard, step| {
-            shard.heartbeat(step, &request.group_id, member, request.generation_id)
+            let topics = call.broker.topics();
+            shard.heartbeat(step, &topics, &request.group_id, member, request.generation_id)
         })?
     });
     match beat {

@@ -23,8 +23,10 @@ async fn join(call: &Call, request: &JoinGroupRequest) -> Result<JoinGroupRespon
     let coordinator = call.broker.groups.coordinator(&request.group_id)?;
     let host = client_host(call);
     let client = client(call, &host);
-    match coordinator.meet(|shard, step, ticket| shard.join(step, ticket, &client, request)).await?
-    {
+    let joined = coordinator.meet(|shard, step, ticket| {
+        shard.join(step, &call.broker.topics(), ticket, &client, request);
+    });
+    match joined.await? {
         Reply::Join(response) => Ok(response),
         Reply::Sync(_) => unreachable!("a join is answered as one"),
     }

@@ -2,14 +2,21 @@
 //! replicated.
 
 use klamm_coordinator::Reply;
+use klamm_protocol::ResponseError;
 use klamm_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
 use super::Call;
 
 pub async fn handle(call: &Call, request: SyncGroupRequest) -> SyncGroupResponse {
     let synced = async {
+        if call.version >= 5 && (request.protocol_type.is_none() || request.protocol_name.is_none())
+        {
+            return Err(ResponseError::InconsistentGroupProtocol);
+        }
         let coordinator = call.broker.groups.coordinator(&request.group_id)?;
-        coordinator.meet(|shard, step, ticket| shard.sync(step, ticket, &request)).await
+        coordinator
+            .meet(|shard, step, ticket| shard.sync(step, &call.broker.topics(), ticket, &request))
+            .await
     };
     match synced.await {
         Ok(Reply::Sync(response)) => response,

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use klamm_control::Session;
 use klamm_coordinator::{TopicShape, Topics};
 use klamm_metadata::Image;
 use klamm_protocol::TopicId;
 use parking_lot::Mutex;
+
+use crate::broker::Broker;
 
 /// Tells the changes that groups must look at from the many, such as elections, that they need not.
 #[derive(Default)]
@@ -19,11 +20,11 @@ pub struct TopicView {
     version: u64,
 }
 
-impl TopicWatch {
+impl Broker {
     /// Call it under the shard's lock, so that no group sees an older view after a newer one.
-    pub fn view(&self, cluster: &Session) -> TopicView {
-        let mut view = self.0.lock();
-        let image = cluster.image();
+    pub fn topics(&self) -> TopicView {
+        let mut view = self.topic_watch.0.lock();
+        let image = self.cluster.image();
         if !Arc::ptr_eq(&image, &view.image) {
             let size = |image: &Image, id| image.topic_by_id(id).map(|it| it.partitions.len());
             let mut changed = image.changed_topics(&view.image).into_iter();

@@ -1,11 +1,12 @@
 //! The consumer protocol, with clients that behave as Kafka's do.
 
 mod lifecycle;
+mod migration;
 mod shuffled;
 
+use klamm_protocol::PartitionId;
 use klamm_protocol::messages::consumer_group_describe_response::DescribedGroup;
 use klamm_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
-use klamm_protocol::{PartitionId, TopicId};
 
 use super::offsets::at;
 use super::*;
@@ -13,30 +14,6 @@ use crate::consumer::by_topic;
 
 /// The id that [`at`] commits to.
 const ORDERS: TopicId = Uuid::from_u128(9);
-
-#[derive(Clone, Default)]
-struct Catalog {
-    version: u64,
-    topics: BTreeMap<&'static str, TopicShape>,
-}
-
-impl Topics for Catalog {
-    fn version(&self) -> u64 {
-        self.version
-    }
-
-    fn names(&self) -> Box<dyn Iterator<Item = &str> + '_> {
-        Box::new(self.topics.keys().map(|name| &**name))
-    }
-
-    fn shape(&self, name: &str) -> Option<TopicShape> {
-        self.topics.get(name).copied()
-    }
-
-    fn name(&self, id: TopicId) -> Option<&str> {
-        self.topics.iter().find(|(_, shape)| shape.id == id).map(|(name, _)| *name)
-    }
-}
 
 /// A client. It gives up partitions as soon as it is told, and says so in its next heartbeat.
 #[derive(Clone)]
@@ -81,7 +58,6 @@ impl Reader {
 
 struct World {
     bench: Bench,
-    catalog: Catalog,
 }
 
 impl World {
@@ -91,16 +67,19 @@ impl World {
     }
 
     fn on(bench: Bench) -> Self {
-        let mut world = Self { bench, catalog: Catalog::default() };
+        let mut world = Self { bench };
         world.set_topic("orders", ORDERS.as_u128(), 4);
         world
     }
 
     /// No partitions deletes it.
     fn set_topic(&mut self, name: &'static str, id: u128, partition_count: usize) {
-        self.catalog.version += 1;
-        self.catalog.topics.insert(name, TopicShape { id: Uuid::from_u128(id), partition_count });
-        self.catalog.topics.retain(|_, shape| shape.partition_count > 0);
+        self.bench.catalog.version += 1;
+        self.bench
+            .catalog
+            .topics
+            .insert(name, TopicShape { id: Uuid::from_u128(id), partition_count });
+        self.bench.catalog.topics.retain(|_, shape| shape.partition_count > 0);
     }
 
     fn send(
@@ -108,8 +87,9 @@ impl World {
         request: &ConsumerGroupHeartbeatRequest,
     ) -> Result<ConsumerGroupHeartbeatResponse, ResponseError> {
         let client = Client { id: "app", host: "/h", version: 1, nonce: Uuid::max() };
+        let catalog = self.bench.catalog.clone();
         let answer = Heartbeat::check(&self.bench.config, &client, request).and_then(|beat| {
-            self.bench.step(|shard, step| shard.consumer_heartbeat(step, &self.catalog, &beat))
+            self.bench.step(|shard, step| shard.consumer_heartbeat(step, &catalog, &beat))
         });
         answer.map_err(|failure| failure.code)
     }
@@ -145,7 +125,7 @@ impl World {
     }
 
     fn describe(&self) -> Option<DescribedGroup> {
-        self.bench.shard.describe_consumers(GROUP, &self.catalog)
+        self.bench.shard.describe_consumers(GROUP, &self.bench.catalog)
     }
 
     fn state(&self) -> (String, usize) {

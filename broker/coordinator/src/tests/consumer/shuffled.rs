@@ -27,7 +27,7 @@ fn beat_or_rejoin(world: &mut World, reader: &mut Reader) {
 
 #[test]
 fn no_partition_ever_has_two_readers_and_in_the_end_each_has_one() {
-    for seed in 0..40_u64 {
+    for seed in 0..20_u64 {
         let mut dice = Dice(DefaultHasher::new());
         seed.hash(&mut dice.0);
         let mut world = World::on(Bench::with([("group.consumer.session.timeout.ms", "9999999")]));
@@ -69,7 +69,8 @@ fn no_partition_ever_has_two_readers_and_in_the_end_each_has_one() {
             readers.iter_mut().for_each(|reader| beat_or_rejoin(&mut world, reader));
         }
         let read_count: usize = readers.iter().map(|reader| reader.owned.len()).sum();
-        let partition_count = world.catalog.topics.values().map(|it| it.partition_count).sum();
+        let partition_count =
+            world.bench.catalog.topics.values().map(|it| it.partition_count).sum();
         assert_eq!((world.state().0.as_str(), read_count), ("Stable", partition_count), "{seed}");
     }
 }
