@@ -48,7 +48,8 @@ pub fn compare(ours: &impl History, theirs: Position) -> Option<Divergence> {
     };
     match ours.end_of_epoch(last_epoch) {
         Some((epoch, end)) if epoch == last_epoch && theirs.end <= end => None,
-        Some((epoch, end)) => Some(Divergence::After { epoch, end }),
-        None => disjoint,
+        Some((epoch, end)) if end > ours.start() => Some(Divergence::After { epoch, end }),
+        // The logs may have parted before our start, where we no longer know the epochs.
+        _ => disjoint,
     }
 }

@@ -173,6 +173,32 @@ fn alternating_leaders_are_unpicked_to_the_common_prefix() {
 }
 
 #[test]
+fn a_log_that_parted_before_the_leaders_start_is_copied_afresh() {
+    /// Holds offsets 10 to 20 in epoch 7, and answers for older epochs as storage does.
+    struct Trimmed;
+
+    impl History for Trimmed {
+        fn start(&self) -> i64 {
+            10
+        }
+        fn end(&self) -> i64 {
+            20
+        }
+        fn high_watermark(&self) -> i64 {
+            20
+        }
+        fn epoch_at(&self, _: i64) -> Option<i32> {
+            Some(7)
+        }
+        fn end_of_epoch(&self, epoch: i32) -> Option<(i32, i64)> {
+            Some((epoch, if epoch < 7 { 10 } else { 20 }))
+        }
+    }
+    let divergence = compare(&Trimmed, Position { end: 15, last_epoch: Some(6) });
+    assert_eq!(divergence, Some(Divergence::Disjoint { start: 10 }));
+}
+
+#[test]
 fn only_an_unclean_election_cuts_below_the_high_watermark() {
     let log = || Epochs(vec![1, 1, 1], 3);
     assert_eq!(reconcile(&[1, 2], log(), None), None);

@@ -1,10 +1,11 @@
 //! A partition's follower at work: repairing its log, appending, and reporting what is synced.
 
 use bytes::Bytes;
+use klamm_protocol::batch::Header;
 use klamm_protocol::{NodeId, PartitionId};
 use klamm_replication::messages::{Subscription, Term, ToLeader};
 use klamm_replication::{Divergence, Follower, History, Repair, StreamError};
-use klamm_storage::AppendError;
+use klamm_storage::{AppendError, Offsets};
 use tokio::sync::mpsc;
 
 use super::partition::{Epochs, Partition, Role};
@@ -88,6 +89,15 @@ impl Following {
         high_watermark: i64,
         batches: Bytes,
     ) -> Result<(), Unusable> {
+        let Offsets { start, end, .. } = partition.log.offsets();
+        // The leader's log starts inside a batch, just where ours ends. Ours is all given up.
+        let overlaps = |first: Header| first.base_offset < end;
+        if start < end
+            && end == self.leader_log_start
+            && Header::parse(&batches).is_ok_and(overlaps)
+        {
+            partition.log.reset(end);
+        }
         self.follower.on_records(&batches, high_watermark, &Epochs(&partition.log))?;
         // First, so that the journal entry for these batches carries the high watermark.
         self.adopt_leaders_offsets(partition);

@@ -238,11 +238,17 @@ impl Partition {
             asked;
         let answered = self.leading(term.leader_epoch, |leading| {
             leading.leader.on_follow(node, broker_epoch, connection).ok()?;
-            let divergence = compare(&Epochs(&self.log), position).or_else(|| {
-                let start = self.log.offsets().start;
-                let is_outdated = leading.has_missed_deletions(self, node, position.end);
-                is_outdated.then_some(Divergence::Outdated { start })
-            });
+            let divergence = compare(&Epochs(&self.log), position);
+            let is_outdated = match divergence {
+                None => leading.has_missed_deletions(self, node, position.end),
+                // Compaction may have taken whole epochs, so ours are no guide down there.
+                Some(Divergence::After { end, .. }) => {
+                    end < self.log.keep_deletions_from(leading.least_acked())
+                }
+                Some(_) => false,
+            };
+            let outdated = Divergence::Outdated { start: self.log.offsets().start };
+            let divergence = if is_outdated { Some(outdated) } else { divergence };
             leading.feeds.retain(|feed| feed.node != node);
             if let Some(divergence) = divergence {
                 return stream.send(Task::Say(ToFollower::Diverged { term, divergence })).ok();

@@ -11,7 +11,8 @@ pub struct Record<'a> {
     pub value: Option<&'a [u8]>,
     /// Uncompressed, with its headers.
     pub size_bytes: usize,
-    /// Its encoding from the offset on, which stays the same when a batch is rewritten.
+    pub(super) body: &'a [u8],
+    /// The part of `body` from the offset on, which stays the same when a batch is rewritten.
     pub(super) after_timestamp: &'a [u8],
 }
 
@@ -41,6 +42,7 @@ fn read_record<'a>(header: &Header, body: &'a [u8]) -> Result<Record<'a>, Malfor
     let [_unused_attributes] = cursor.fixed()?;
     let created = header.base_timestamp.wrapping_add(cursor.varlong()?);
     let record = Record {
+        body,
         after_timestamp: cursor.rest,
         timestamp: if header.has_log_append_time() { header.max_timestamp } else { created },
         offset: header.base_offset.wrapping_add(cursor.varint()?.into()),

@@ -6,15 +6,15 @@ use bytes::{BufMut, BytesMut};
 
 use super::validate::check_size;
 use super::{
-    BatchError, CODEC, Codec, Compression, DELETE_HORIZON, HEADER_BYTES, Header, NO_TIMESTAMP,
-    Record, Rejection, for_each_record,
+    BatchError, CODEC, Codec, Compression, DELETE_HORIZON, HEADER_BYTES, Header,
+    MAX_DECOMPRESSED_BYTES, NO_TIMESTAMP, Record, Rejection, for_each_record,
 };
 use crate::wire::put_signed;
 
 /// The batch with only the records that `keep` accepts, which may be none.
 ///
 /// `delete_horizon` takes the place of the base timestamp, as in Kafka, and says when its
-/// tombstones or its marker may go.
+/// tombstones or its marker may go. A batch that this would make too large to read keeps its own.
 pub fn retain(
     batch: &[u8],
     delete_horizon: Option<i64>,
@@ -23,8 +23,11 @@ pub fn retain(
     let old = Header::parse(batch)?;
     let (mut records, mut prefix) = (Vec::new(), Vec::new());
     let (mut record_count, mut base_timestamp, mut newest) = (0, delete_horizon, NO_TIMESTAMP);
+    let mut verdicts = Vec::new();
     for_each_record(batch, |record| {
-        if !keep(&record) {
+        let stays = keep(&record);
+        verdicts.push(stays);
+        if !stays {
             return;
         }
         let base_timestamp = *base_timestamp.get_or_insert(record.timestamp);
@@ -42,9 +45,25 @@ pub fn retain(
         let empty = Header { base_timestamp: NO_TIMESTAMP, ..header };
         return assemble(empty, &[], Codec::None.into());
     };
+    if records.len() > MAX_DECOMPRESSED_BYTES {
+        let header = Header { record_count, max_timestamp: newest, ..old };
+        return assemble(header, &copy_records(batch, verdicts)?, old.codec()?.into());
+    }
     header.attributes |= delete_horizon.map_or(0, |_| DELETE_HORIZON);
     let header = Header { base_timestamp, max_timestamp: newest, ..header };
     assemble(header, &records, old.codec()?.into())
+}
+
+/// The chosen records exactly as they are, so they never take more room than they did.
+fn copy_records(batch: &[u8], verdicts: Vec<bool>) -> Result<Vec<u8>, BatchError> {
+    let (mut records, mut verdicts) = (Vec::new(), verdicts.into_iter());
+    for_each_record(batch, |record| {
+        if verdicts.next() == Some(true) {
+            put_signed(&mut records, record.body.len() as i64);
+            records.put_slice(record.body);
+        }
+    })?;
+    Ok(records)
 }
 
 /// Puts a valid batch into the topic's codec, unless it is in it already. Returns its header.

@@ -157,6 +157,20 @@ fn a_thinned_batch_keeps_its_offsets_sequences_and_timestamps() {
 }
 
 #[test]
+fn a_delete_horizon_never_makes_a_batch_too_large_to_read() {
+    let mut builder = Builder::new();
+    builder.push(5, None, Some(&vec![0; MAX_DECOMPRESSED_BYTES - 100]));
+    (0..10).for_each(|_| builder.push(6, Some(b"k"), None));
+    let mut batch = builder.finish();
+    recompress(&mut batch, Codec::Zstd.into(), usize::MAX).unwrap();
+    let thinned = retain(&batch, Some(1 << 50), |record| record.offset < 10).unwrap();
+    assert_eq!(Header::parse(&thinned).unwrap().delete_horizon(), None);
+    let mut timestamps = Vec::new();
+    for_each_record(&thinned, |record| timestamps.push(record.timestamp)).unwrap();
+    assert_eq!(timestamps, [5, 6, 6, 6, 6, 6, 6, 6, 6, 6]);
+}
+
+#[test]
 fn any_codec_becomes_any_other_within_the_size_limit() {
     let mut builder = Builder::new();
     (0..300).for_each(|time| builder.push(time, None, Some(&[time as u8; 500])));

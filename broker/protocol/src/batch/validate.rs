@@ -40,7 +40,8 @@ impl From<BatchError> for Rejection {
     fn from(error: BatchError) -> Self {
         let code = match error {
             BatchError::Checksum | BatchError::Compression(_) => ResponseError::CorruptMessage,
-            BatchError::Malformed(_) | BatchError::Format(_) => ResponseError::InvalidRecord,
+            BatchError::Malformed(_) | BatchError::Format(0 | 1) => ResponseError::InvalidRecord,
+            BatchError::Format(_) => ResponseError::CorruptMessage,
             BatchError::TooLarge => ResponseError::MessageTooLarge,
         };
         Failure::new(code, error.to_string()).into()

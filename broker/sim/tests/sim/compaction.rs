@@ -82,6 +82,33 @@ fn a_replica_that_missed_a_dropped_tombstone_is_rebuilt_and_the_key_stays_delete
 }
 
 #[test]
+fn a_replica_whose_last_epoch_the_leader_lost_to_compaction_is_rebuilt() {
+    let mut cluster = sim(1).controllers(1).brokers([A, B, C]).start();
+    let table = compacted(&mut cluster);
+    let bring_back_b = |cluster: &mut Cluster| {
+        cluster.run_until("B is out of sync", |cluster| !cluster.isr(table).contains(&B));
+        cluster.restart(B);
+        cluster.run_until("B is in sync", |cluster| cluster.isr(table).contains(&B));
+    };
+    put(&mut cluster, table, &["b=1"]);
+    assert_eq!(fail_over(&mut cluster, table), B);
+    cluster.recover();
+    put(&mut cluster, table, &["a=1"]);
+    expect_on(&mut cluster, &[C], table, &["b=1", "a=1"]);
+    cluster.stop(C);
+
+    assert_eq!(fail_over(&mut cluster, table), A);
+    bring_back_b(&mut cluster);
+    put(&mut cluster, table, &["a=2"]);
+    expect_on(&mut cluster, &[A], table, &["b=1", "a=2"]);
+    cluster.wipe(B);
+    bring_back_b(&mut cluster);
+    assert_eq!(fail_over(&mut cluster, table), B);
+    cluster.recover();
+    expect_on(&mut cluster, &[A, B, C], table, &["b=1", "a=2"]);
+}
+
+#[test]
 fn a_reader_reaches_the_end_of_a_log_whose_last_records_are_gone() {
     let mut cluster = sim(1).start();
     let table = compacted(&mut cluster);

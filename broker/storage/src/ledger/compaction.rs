@@ -38,10 +38,9 @@ pub(crate) struct Swap {
 impl Compaction {
     /// What is missing from a leader's batches was compacted there, and may have been tombstones.
     pub fn on_append(&mut self, header: &Header, log_end: i64) {
-        if header.record_count <= header.last_offset_delta {
+        // Up to the end of this batch, because its epoch may have begun in the gap before it.
+        if header.record_count <= header.last_offset_delta || header.base_offset > log_end {
             self.purged_to = header.next_offset();
-        } else if header.base_offset > log_end {
-            self.purged_to = header.base_offset;
         }
         self.relied_to = self.relied_to.max(self.purged_to);
     }

@@ -187,15 +187,15 @@ impl Producer {
 }
 
 impl Producers {
-    pub fn check(&self, header: &Header, log_is_new: bool) -> Result<Sequence, SequenceError> {
+    pub fn check(&self, header: &Header, expects_start: bool) -> Result<Sequence, SequenceError> {
         if !is_tracked(header) {
             return Ok(Sequence::New);
         }
         let (epoch, found) = (header.producer_epoch, header.base_sequence);
         let open = self.transactions.of(header.producer_id);
         let expected = match self.by_id.get(&header.producer_id) {
-            // No state can have expired from a new log, so an earlier batch is still on its way.
-            None if log_is_new => 0,
+            None if expects_start => 0,
+            // Its state may have expired, or gone with a topic that was deleted and made again.
             None => found,
             Some(producer) => {
                 let current = producer.epoch(open);
@@ -335,8 +335,8 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_producer_may_start_anywhere_except_in_a_new_log() {
-        let check = |log_is_new| Producers::default().check(&header(1, 0, 17, 0), log_is_new);
+    fn an_unknown_producer_may_start_anywhere_unless_its_start_is_expected() {
+        let check = |expects_start| Producers::default().check(&header(1, 0, 17, 0), expects_start);
         assert_eq!(check(false), Ok(Sequence::New));
         assert_eq!(check(true), Err(SequenceError::OutOfOrder { expected: 0, found: 17 }));
     }

@@ -9,8 +9,7 @@ impl Log {
     /// Applies Kafka's idempotence rules to a batch that a producer wants to append. Of a
     /// transactional batch without a sequence, as coordinators write, only the epoch is checked.
     pub fn check_sequence(&self, header: &Header) -> Result<Sequence, SequenceError> {
-        let state = self.lock();
-        state.ledger.producers.check(header, state.ledger.end == 0)
+        self.lock().ledger.producers.check(header, false)
     }
 
     /// As `check_sequence`, for a producer whose first batch is known to be outstanding.

@@ -189,7 +189,7 @@ async fn a_copy_of_a_compacted_log_knows_what_it_may_lack_and_is_never_cut_insid
     let batches = read_all(&log).await;
     assert_eq!(batches.iter().map(|one| header(one).base_offset).collect::<Vec<_>>(), [0, 3, 4]);
     copy.append(batches.concat().into()).unwrap();
-    assert_eq!((stored(&copy).await, copy.keep_deletions_from(0)), (stored(&log).await, 3));
+    assert_eq!((stored(&copy).await, copy.keep_deletions_from(0)), (stored(&log).await, 4));
     for log in [log, copy] {
         log.truncate(4);
         assert_eq!(log.offsets().end, 4);
