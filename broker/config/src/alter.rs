@@ -18,8 +18,8 @@ impl Scope {
     /// Changes a topic's overrides, or one layer of dynamic broker settings. A refused change
     /// leaves `values` as they were.
     pub fn alter(self, values: &mut Values, name: &str, change: Change) -> Result<(), Invalid> {
-        // A key that a newer version stored can still be deleted.
-        if change == Change::Delete && values.remove(name).is_some() {
+        // An unknown key can be deleted, whether or not a newer version stored it.
+        if change == Change::Delete && (values.remove(name).is_some() || self.key(name).is_none()) {
             return Ok(());
         }
         let key = self.changeable_key(name)?;

@@ -254,6 +254,18 @@ config_keys! {
         { "log.dirs", -, List, AtRestart, else "log.dir" }
         /// The data directory, when `log.dirs` is unset.
         { "log.dir", "./klamm-data", List, AtRestart }
+        /// The least that a group's own `consumer.session.timeout.ms` may be set to.
+        { "group.consumer.min.session.timeout.ms", "45000", int(1), AtRestart }
+        /// The most that a group's own `consumer.session.timeout.ms` may be set to.
+        { "group.consumer.max.session.timeout.ms", "60000", int(1), AtRestart }
+        /// The least that a group's own `consumer.heartbeat.interval.ms` may be set to.
+        { "group.consumer.min.heartbeat.interval.ms", "5000", int(1), AtRestart }
+        /// The most that a group's own `consumer.heartbeat.interval.ms` may be set to.
+        { "group.consumer.max.heartbeat.interval.ms", "15000", int(1), AtRestart }
+        /// The least that a group's own `consumer.assignment.interval.ms` may be set to.
+        { "group.consumer.min.assignment.interval.ms", "0", int(0), AtRestart }
+        /// The most that a group's own `consumer.assignment.interval.ms` may be set to.
+        { "group.consumer.max.assignment.interval.ms", "15000", int(0), AtRestart }
         /// The older name of `offsets.retention.minutes`.
         { "offsets.topic.retention.minutes", -, int(1), AtRestart }
 

@@ -1,7 +1,7 @@
 //! Checking one name and value, wherever they come from.
 
 use crate::key::Effect;
-use crate::{BrokerConfig, Key, TopicConfig, Values, unserved};
+use crate::{BrokerConfig, GroupConfig, Key, TopicConfig, Values, unserved};
 
 /// No key is longer, and a name from the network is neither compared nor echoed beyond this.
 const LONGEST_NAME_CHARS: usize = 100;
@@ -16,6 +16,7 @@ pub struct Invalid(pub(crate) String);
 pub enum Scope {
     Broker,
     Topic,
+    Group,
 }
 
 impl Scope {
@@ -23,6 +24,7 @@ impl Scope {
         match self {
             Self::Broker => BrokerConfig::KEYS,
             Self::Topic => TopicConfig::KEYS,
+            Self::Group => GroupConfig::KEYS,
         }
     }
 
@@ -85,7 +87,7 @@ impl Scope {
         }
         let in_other_table = match self {
             Self::Broker => Self::Topic.key(name).and_then(|key| Some(key.fallback?.0)),
-            Self::Topic => {
+            Self::Topic | Self::Group => {
                 let is_default = |key: &&Key| key.fallback.is_some_and(|(from, _)| from == name);
                 self.keys().iter().find(is_default).map(|key| key.name)
             }
@@ -99,6 +101,7 @@ impl Scope {
         match self {
             Self::Broker => "broker",
             Self::Topic => "topic",
+            Self::Group => "group",
         }
     }
 }

@@ -72,6 +72,19 @@ impl BrokerConfig {
         Scope::Topic.keys().iter().map(describe).collect()
     }
 
+    /// Every setting of a group that has these overrides.
+    pub fn describe_group(&self, overrides: &Values) -> Vec<Described> {
+        let overrides = Scope::Group.usable(overrides);
+        let describe = |key: &'static Key| {
+            let mut candidates = self.layers.for_topic(key, &overrides);
+            if let Some(own) = candidates.first_mut().filter(|it| it.source == Source::Topic) {
+                own.source = Source::Group;
+            }
+            Described::new(key, &candidates)
+        };
+        Scope::Group.keys().iter().map(describe).collect()
+    }
+
     /// The value in force of a key whose default is worked out from other keys.
     fn resolved_text(&self, name: &str) -> Option<String> {
         fn list(items: &[impl ToString]) -> String {

@@ -13,6 +13,7 @@ pub enum Source {
     DynamicCluster = 3,
     File = 4,
     Default = 5,
+    Group = 8,
 }
 
 /// A broker's settings as they were set: checked, and in canonical form.
@@ -64,7 +65,7 @@ impl Layers {
         found
     }
 
-    /// The values for a topic key, the winner first.
+    /// The values for a topic's key, or a group's, the winner first.
     pub(crate) fn for_topic<'a>(&'a self, key: &Key, topic: &'a Values) -> Vec<Candidate<'a>> {
         let own = |value, source| Candidate { name: key.name, value, source, scale: 1 };
         let mut found = Vec::from_iter(topic.get(key.name).map(|value| own(value, Source::Topic)));

@@ -1,7 +1,7 @@
-//! Every setting of a broker or a topic: its type, default and range, and when it takes effect.
+//! Every setting of a broker, a topic or a group: its type, default, range and effect.
 //!
-//! Parsing, DescribeConfigs, the operator's validation and `docs/settings.md` all read the two
-//! tables, in `broker.rs` and `topic.rs`. Start with those; `key.rs` defines what a row is.
+//! Parsing, DescribeConfigs, the operator's validation and `docs/settings.md` all read the tables
+//! in `broker.rs`, `topic.rs` and `group.rs`. Start with those; `key.rs` defines what a row is.
 //!
 //! The crate is pure. It opens no file and knows neither the wire protocol nor where dynamic
 //! settings are stored.
@@ -11,6 +11,7 @@ mod alter;
 mod broker;
 mod check;
 mod describe;
+mod group;
 mod key;
 mod layers;
 mod listeners;
@@ -29,6 +30,7 @@ pub use alter::Change;
 pub use broker::BrokerConfig;
 pub use check::{Invalid, Scope};
 pub use describe::{Described, Synonym};
+pub use group::GroupConfig;
 pub use key::{Effect, Key, Kind};
 pub use layers::Source;
 pub use load::{Error, Notice};

@@ -8,7 +8,11 @@ const INTRODUCTION: &str = include_str!("reference.md");
 /// The settings reference, in Markdown.
 pub fn reference_page() -> String {
     let mut page = INTRODUCTION.to_owned();
-    for (scope, title) in [(Scope::Broker, "Broker settings"), (Scope::Topic, "Topic settings")] {
+    for (scope, title) in [
+        (Scope::Broker, "Broker settings"),
+        (Scope::Topic, "Topic settings"),
+        (Scope::Group, "Group settings"),
+    ] {
         let mut keys: Vec<&Key> = scope.keys().iter().collect();
         keys.sort_by_key(|key| key.name);
         let (idle, effective): (Vec<&Key>, Vec<&Key>) =

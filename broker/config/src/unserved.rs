@@ -41,10 +41,6 @@ pub(crate) const FAMILIES: &[(&[&str], Effect)] = &[
         Never("a waiting request goes on as soon as the markers are written"),
     ),
     (&["group.share.", "group.streams.", "share.", "errors.deadletterqueue."], CONSUMERS_ONLY),
-    (
-        &["group.consumer.min.", "group.consumer.max."],
-        Never("groups have no settings of their own"),
-    ),
     (&["group.consumer.regex."], Never("patterns are matched again whenever topics change")),
     (
         &["group.coordinator.", "group.consumer.assignor.offload."],

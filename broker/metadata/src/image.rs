@@ -24,6 +24,7 @@ pub struct Image {
     offset: u64,
     brokers: OrdMap<NodeId, Arc<Broker>>,
     broker_configs: OrdMap<Option<NodeId>, Arc<Configs>>,
+    group_configs: OrdMap<String, Arc<Configs>>,
     topics: OrdMap<TopicId, Arc<Topic>>,
     tombstones: OrdMap<TopicId, u64>,
     next_producer_id: i64,
@@ -81,6 +82,15 @@ impl Image {
     /// The dynamic settings of all brokers. They override each broker's file.
     pub fn default_broker_configs(&self) -> &Configs {
         self.broker_configs.get(&None).map_or(&NO_CONFIGS, Arc::as_ref)
+    }
+
+    pub fn group_configs(&self, id: &str) -> &Configs {
+        self.group_configs.get(id).map_or(&NO_CONFIGS, Arc::as_ref)
+    }
+
+    /// The groups that have settings of their own.
+    pub fn configured_groups(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.group_configs.keys()
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
@@ -180,6 +190,12 @@ impl Image {
                     broker.changed_after = after;
                 }
             }
+            Record::GroupConfigs { id, configs } if configs.is_empty() => {
+                self.group_configs.remove(&id);
+            }
+            Record::GroupConfigs { id, configs } => {
+                self.group_configs.insert(id, Arc::new(configs));
+            }
             Record::BrokerConfigs { id, configs } if configs.is_empty() => {
                 self.broker_configs.remove(&id);
             }
@@ -271,6 +287,9 @@ impl Image {
                 },
                 Record::BrokerState { id, fenced, stopping, after },
             ]);
+        }
+        for (id, configs) in &self.group_configs {
+            records.push(Record::GroupConfigs { id: id.clone(), configs: Configs::clone(configs) });
         }
         for (&id, configs) in &self.broker_configs {
             records.push(Record::BrokerConfigs { id, configs: Configs::clone(configs) });

@@ -80,6 +80,11 @@ pub enum Record {
     ClusterNamed {
         name: String,
     },
+    /// All of a consumer group's own settings, whether or not the group exists.
+    GroupConfigs {
+        id: String,
+        configs: Configs,
+    },
 }
 
 impl Record {

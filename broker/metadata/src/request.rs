@@ -62,7 +62,7 @@ pub struct TopicDefaults {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CreatedTopic {
-    /// Nil if the request only validated.
+    /// If the request only validated, no topic has this id.
     pub id: TopicId,
     pub partitions: i32,
     pub replication_factor: i16,
@@ -84,6 +84,7 @@ pub enum ConfigResource {
     Broker(NodeId),
     /// The defaults for all brokers: an empty resource name on the wire.
     AllBrokers,
+    Group(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

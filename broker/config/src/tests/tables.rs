@@ -20,7 +20,7 @@ fn the_reference_page_is_up_to_date() {
 
 #[test]
 fn rows_are_distinct_with_valid_defaults_and_real_fallbacks() {
-    for scope in [Scope::Broker, Scope::Topic] {
+    for scope in [Scope::Broker, Scope::Topic, Scope::Group] {
         for key in scope.keys() {
             assert!(std::ptr::eq(key, scope.key(key.name).unwrap()), "{} twice", key.name);
             assert_eq!(key.default.map(|it| key.canonical(it).unwrap()).as_deref(), key.default);
@@ -50,7 +50,7 @@ fn every_field_holds_both_ends_of_its_range() {
             for end in [min, max].map(|end| end.to_string()) {
                 let set = values([(key.name, &end)]);
                 let described = match (scope, BrokerConfig::from_pairs(&set)) {
-                    (Scope::Topic, _) => {
+                    (Scope::Topic | Scope::Group, _) => {
                         BrokerConfig::default().topic(&set);
                         BrokerConfig::default().describe_topic(&set, 1)
                     }

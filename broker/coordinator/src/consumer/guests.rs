@@ -110,7 +110,7 @@ impl ConsumerGroup {
             owned: Some(&resolve(topics, &subscription.owned)),
         };
         self.attend(step, config, topics, visit).map_err(|failure| failure.code)?;
-        self.keep_alive(step, config, &id, Some(sync_by_ms));
+        self.keep_alive(step, &id, Some(sync_by_ms));
         Ok(response
             .with_generation_id(self.roster.members()[&id].holding.epoch)
             .with_protocol_type(Some(StrBytes::from_static_str(PROTOCOL_TYPE)))
@@ -131,7 +131,6 @@ impl ConsumerGroup {
     pub(crate) fn guest_sync(
         &mut self,
         step: &Step,
-        config: &BrokerConfig,
         topics: &dyn Topics,
         request: &SyncGroupRequest,
     ) -> Result<SyncGroupResponse, ResponseError> {
@@ -152,7 +151,7 @@ impl ConsumerGroup {
             .with_protocol_type(Some(StrBytes::from_static_str(PROTOCOL_TYPE)))
             .with_protocol_name(Some(text(protocol)))
             .with_assignment(assignment_of(member, subscription, topics));
-        self.keep_alive(step, config, who.id, None);
+        self.keep_alive(step, who.id, None);
         Ok(response)
     }
 
@@ -176,7 +175,7 @@ impl ConsumerGroup {
         };
         let rejoin_by_ms = must_rejoin.then(|| step.after(profile.rebalance_timeout_ms));
         let due_by_ms = due_by_ms.or(rejoin_by_ms);
-        self.keep_alive(step, config, who.id, due_by_ms);
+        self.keep_alive(step, who.id, due_by_ms);
         if must_rejoin { Err(ResponseError::RebalanceInProgress) } else { Ok(()) }
     }
 }

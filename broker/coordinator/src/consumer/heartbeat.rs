@@ -41,7 +41,7 @@ impl ConsumerGroup {
             owned: beat.owned.as_ref(),
         };
         let has_moved = self.attend(step, config, topics, visit)?;
-        self.keep_alive(step, config, id, self.roster.members()[id].due_by_ms);
+        self.keep_alive(step, id, self.roster.members()[id].due_by_ms);
 
         let member = &self.roster.members()[id];
         let assignment = (has_moved || beat.is_full()).then(|| {
@@ -53,7 +53,7 @@ impl ConsumerGroup {
         });
         Ok(response
             .with_member_epoch(member.holding.epoch)
-            .with_heartbeat_interval_ms(config.group_consumer_heartbeat_interval_ms)
+            .with_heartbeat_interval_ms(self.settings.heartbeat_interval_ms)
             .with_assignment(assignment))
     }
 
@@ -79,17 +79,10 @@ impl ConsumerGroup {
     }
 
     /// Restarts a member's session, and sets its other deadline.
-    pub(super) fn keep_alive(
-        &mut self,
-        step: &Step,
-        config: &BrokerConfig,
-        id: &str,
-        due_by_ms: Option<u64>,
-    ) {
+    pub(super) fn keep_alive(&mut self, step: &Step, id: &str, due_by_ms: Option<u64>) {
         let terms = self.roster.members()[id].profile.classic.as_ref();
-        let expires_at_ms = step.after(
-            terms.map_or(config.group_consumer_session_timeout_ms, |it| it.session_timeout_ms),
-        );
+        let expires_at_ms =
+            step.after(terms.map_or(self.settings.session_timeout_ms, |it| it.session_timeout_ms));
         self.roster.set_deadlines(id, expires_at_ms, due_by_ms);
         self.look_at_ms = self.look_at_ms.into_iter().chain(due_by_ms).chain([expires_at_ms]).min();
     }

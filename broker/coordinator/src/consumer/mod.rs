@@ -22,7 +22,7 @@ mod view;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use klamm_config::BrokerConfig;
+use klamm_config::{BrokerConfig, GroupConfig};
 use klamm_protocol::{Failure, PartitionId, ResponseError, TopicId};
 
 pub(crate) use self::assignor::{Assignor, Candidate};
@@ -55,6 +55,8 @@ pub(crate) struct ConsumerGroup {
     target_epoch: i32,
     /// No new target is made before this, so that many members who start together share one.
     retarget_at_ms: u64,
+    /// As of the last heartbeat.
+    settings: GroupConfig,
     roster: Roster,
     survey: Survey,
     /// No member's deadline is earlier.
@@ -78,6 +80,7 @@ impl ConsumerGroup {
             fingerprint: 0,
             target_epoch: 1,
             retarget_at_ms: 0,
+            settings: GroupConfig::default(),
             roster: Roster::default(),
             survey: Survey::default(),
             look_at_ms: None,
@@ -126,6 +129,7 @@ impl ConsumerGroup {
     }
 
     fn catch_up(&mut self, step: &mut Step, config: &BrokerConfig, topics: &dyn Topics) {
+        self.settings = config.group(topics.group_settings(&self.id));
         if !self.survey.is_current(topics) {
             self.resurvey(step, topics, false);
         }
@@ -137,7 +141,7 @@ impl ConsumerGroup {
         if self.target_epoch == self.epoch || step.now.steady_ms < self.retarget_at_ms {
             return;
         }
-        self.retarget_at_ms = step.after(config.group_consumer_assignment_interval_ms);
+        self.retarget_at_ms = step.after(self.settings.assignment_interval_ms);
         let added_count = self.survey.partition_count().saturating_sub(self.roster.target_count());
         if !step.has_room(&self.id, added_count * PARTITION_BYTES) {
             return;

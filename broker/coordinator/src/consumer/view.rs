@@ -43,12 +43,18 @@ impl ConsumerGroup {
         }
     }
 
-    pub(crate) fn restart_sessions(&mut self, step: &Step, config: &BrokerConfig) {
+    pub(crate) fn restart_sessions(
+        &mut self,
+        step: &Step,
+        config: &BrokerConfig,
+        topics: &dyn Topics,
+    ) {
+        self.settings = config.group(topics.group_settings(&self.id));
         for id in self.roster.members().keys().cloned().collect::<Vec<_>>() {
             let Member { profile, holding, .. } = &self.roster.members()[&id];
             let due_by_ms =
                 (!holding.revoking.is_empty()).then(|| step.after(profile.rebalance_timeout_ms));
-            self.keep_alive(step, config, &id, due_by_ms);
+            self.keep_alive(step, &id, due_by_ms);
         }
     }
 

@@ -74,9 +74,8 @@ impl Shard {
         if let Err(error) = check_group_id(&request.group_id) {
             return refuse_sync(step, ticket, error);
         }
-        let config = self.config.clone();
         self.update(step, &request.group_id, |group, step| match &mut group.consumer {
-            Some(consumer) => match consumer.guest_sync(step, &config, topics, request) {
+            Some(consumer) => match consumer.guest_sync(step, topics, request) {
                 Ok(response) => step.replies.push((ticket, Reply::Sync(response))),
                 Err(error) => refuse_sync(step, ticket, error),
             },
@@ -144,7 +143,7 @@ fn take_over(
             ))
         })?,
     };
-    consumer.restart_sessions(step, config);
+    consumer.restart_sessions(step, config, topics);
     let (guests, first_record) = (consumer.records_of_guests(), step.records.len());
     let response = consumer.heartbeat(step, config, topics, beat)?;
 

@@ -104,10 +104,10 @@ impl Shard {
     }
 
     /// Gives every member a whole session in which to find its new coordinator.
-    pub fn finish_loading(&mut self, step: &mut Step) {
+    pub fn finish_loading(&mut self, step: &mut Step, topics: &dyn Topics) {
         let config = self.config.clone();
         self.update_all(step, |group, step| match &mut group.consumer {
-            Some(consumer) => consumer.restart_sessions(step, &config),
+            Some(consumer) => consumer.restart_sessions(step, &config, topics),
             None => group.classic.restart_sessions(step),
         });
     }

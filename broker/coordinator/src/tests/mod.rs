@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use klamm_config::BrokerConfig;
+use klamm_config::{BrokerConfig, Values};
 use klamm_protocol::ResponseError::{self, *};
 use klamm_protocol::TopicId;
 use klamm_protocol::messages::join_group_request::JoinGroupRequestProtocol;
@@ -30,10 +30,15 @@ const SUBSCRIPTION: &[u8] = b"\0\0\0\0\0\x01\0\x06orders";
 #[derive(Clone, Default)]
 struct Catalog {
     version: u64,
+    group_settings: Values,
     topics: BTreeMap<&'static str, TopicShape>,
 }
 
 impl Topics for Catalog {
+    fn group_settings(&self, _: &str) -> &Values {
+        &self.group_settings
+    }
+
     fn version(&self) -> u64 {
         self.version
     }
@@ -128,7 +133,8 @@ impl Bench {
         for Record { key, value } in self.log.clone() {
             self.step(|shard, step| shard.replay(step, None, &key, value.as_deref())).unwrap();
         }
-        self.step(Shard::finish_loading);
+        let catalog = self.catalog.clone();
+        self.step(|shard, step| shard.finish_loading(step, &catalog));
     }
 
     fn join_at(&mut self, version: i16, request: JoinGroupRequest) -> Ticket {

@@ -1,4 +1,4 @@
-//! Topics' and brokers' dynamic settings, and their effect on partitions.
+//! Topics', brokers' and groups' dynamic settings, and their effect on partitions.
 
 use klamm_config::{Change, Invalid, Scope};
 use klamm_protocol::{Failure, PartitionId, ResponseError};
@@ -10,6 +10,9 @@ use crate::{ConfigChange, ConfigEdit, ConfigResource, Configs, Record};
 
 /// The longest string that every version of DescribeConfigs can carry.
 const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+/// Any name may have a group's settings, and nothing but a request removes them.
+const MAX_CONFIGURED_GROUPS: usize = 10_000;
+const MAX_GROUP_ID_BYTES: usize = 1024;
 
 impl Draft {
     /// Each resource changes wholly or not at all.
@@ -27,6 +30,7 @@ impl Draft {
             ConfigResource::Topic(name) => self.alter_topic(name, change, validate_only),
             ConfigResource::Broker(id) => self.alter_brokers(Some(*id), change, validate_only),
             ConfigResource::AllBrokers => self.alter_brokers(None, change, validate_only),
+            ConfigResource::Group(id) => self.alter_group(id, change, validate_only),
         };
         changes.iter().map(alter).collect()
     }
@@ -47,6 +51,31 @@ impl Draft {
         Ok(())
     }
 
+    fn alter_group(
+        &mut self,
+        id: &str,
+        change: &ConfigChange,
+        validate_only: bool,
+    ) -> Result<(), Failure> {
+        let before = self.image.group_configs(id);
+        let configs = edited(Scope::Group, before, change)?;
+        if configs == *before {
+            return Ok(());
+        }
+        let is_full = self.image.configured_groups().len() >= MAX_CONFIGURED_GROUPS;
+        if before.is_empty() && (is_full || id.len() > MAX_GROUP_ID_BYTES) {
+            let message = format!(
+                "at most {MAX_CONFIGURED_GROUPS} groups, with ids of at most {MAX_GROUP_ID_BYTES} \
+                 bytes, may have settings; delete those of unused groups, or shorten the id"
+            );
+            return Err(Failure::new(ResponseError::PolicyViolation, message));
+        }
+        if !validate_only {
+            self.write(Record::GroupConfigs { id: id.to_owned(), configs });
+        }
+        Ok(())
+    }
+
     fn alter_brokers(
         &mut self,
         id: Option<i32>,
@@ -61,7 +90,9 @@ impl Draft {
                 return Err(Failure::new(ResponseError::BrokerIdNotRegistered, message));
             }
         };
-        let configs = edited(Scope::Broker, before, change)?;
+        // Kafka has a code of its own only for a topic's bad settings.
+        let configs = edited(Scope::Broker, before, change)
+            .map_err(|failure| Failure { code: ResponseError::InvalidRequest, ..failure })?;
         if !validate_only && configs != *before {
             let affects_partitions = Policy::read(before) != Policy::read(&configs);
             self.write(Record::BrokerConfigs { id, configs });

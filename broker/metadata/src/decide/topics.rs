@@ -13,6 +13,8 @@ const SAFE_REPLICAS: usize = 3;
 
 /// Beyond this, a broker that stays away finds the oldest deleted logs unknown and sets them aside.
 const MAX_TOMBSTONES: usize = 100_000;
+/// What Kafka calls the log of its controllers.
+const METADATA_TOPIC: &str = "__cluster_metadata";
 
 pub(super) const INTERNAL_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
 
@@ -24,7 +26,7 @@ pub fn check_topic_name(name: &str) -> Result<(), Failure> {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     let message = if name.len() > MAX_NAME_LENGTH {
         format!("a topic name has {} bytes; use at most {MAX_NAME_LENGTH}", name.len())
-    } else if matches!(name, "" | "." | ".." | "__cluster_metadata") {
+    } else if matches!(name, "" | "." | ".." | METADATA_TOPIC) {
         format!("{name:?} cannot name a topic; choose another name")
     } else if !name.bytes().all(legal) {
         format!("topic name {name:?} is invalid; use only ASCII letters, digits, '.', '_' and '-'")
@@ -62,7 +64,7 @@ impl Draft {
                 }
             };
             let created = CreatedTopic {
-                id: if validate_only { TopicId::nil() } else { *id },
+                id: *id,
                 partitions: assignments.len() as i32,
                 replication_factor: assignments[0].len() as i16,
                 configs: configs.clone(),
@@ -79,7 +81,10 @@ impl Draft {
     }
 
     fn check_name_is_free(&self, name: &str) -> Result<(), Failure> {
-        check_topic_name(name)?;
+        check_topic_name(name).map_err(|failure| match name {
+            METADATA_TOPIC => Failure { code: ResponseError::InvalidRequest, ..failure },
+            _ => failure,
+        })?;
         match self.image.colliding_topic(name) {
             None => Ok(()),
             Some(other) if other.name == name => {
@@ -106,12 +111,12 @@ impl Draft {
         budget: &mut usize,
     ) -> Result<Vec<Vec<NodeId>>, Failure> {
         if topic.assignments.is_empty() {
+            let replicas = self.replication_factor(topic, defaults)?;
             let count = topic.partitions.unwrap_or(defaults.partitions);
             if count < 1 {
                 let message = format!("a topic cannot have {count} partitions; ask for 1 or more");
                 return Err(Failure::new(ResponseError::InvalidPartitions, message));
             }
-            let replicas = self.replication_factor(topic, defaults)?;
             self.check_room(count as usize, budget)?;
             return self.place(&[], count as usize, replicas);
         }

@@ -1,14 +1,15 @@
 //! The things that have settings, as the three config requests name them.
 
 use klamm_config::BrokerConfig;
-use klamm_metadata::{ConfigChange, ConfigEdit, ConfigResource, Image};
-use klamm_protocol::{Failure, StrBytes};
+use klamm_metadata::{ConfigChange, ConfigEdit, ConfigResource, Image, check_topic_name};
+use klamm_protocol::{Failure, ResponseError, StrBytes};
 
 use super::Call;
 use super::admin::{ask_about_valid, invalid_request, repeated};
 
 pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;
+pub const GROUP: i8 = 32;
 
 /// This broker's file, under the dynamic settings in `image`.
 pub fn settings_in_force(call: &Call, image: &Image) -> BrokerConfig {
@@ -20,15 +21,17 @@ pub fn settings_in_force(call: &Call, image: &Image) -> BrokerConfig {
 pub fn parse(call: &Call, kind: i8, name: &str) -> Result<ConfigResource, Failure> {
     let me = call.broker.config.node_id;
     match kind {
-        TOPIC => Ok(ConfigResource::Topic(name.to_owned())),
+        TOPIC => check_topic_name(name).map(|()| ConfigResource::Topic(name.to_owned())),
         BROKER if name.is_empty() => Ok(ConfigResource::AllBrokers),
         BROKER if name.parse() == Ok(me) => Ok(ConfigResource::Broker(me)),
         BROKER => Err(invalid_request(format!(
             "this is broker {me}, not {name:?}; send the request to that broker, or give an empty \
              name for the defaults of all brokers"
         ))),
+        GROUP if name.is_empty() => Err(invalid_request("the group id is empty; name a group")),
+        GROUP => Ok(ConfigResource::Group(name.to_owned())),
         _ => Err(invalid_request(format!(
-            "resources of type {kind} have no settings here; name a topic or a broker"
+            "resources of type {kind} have no settings here; name a topic, a broker or a group"
         ))),
     }
 }
@@ -59,7 +62,14 @@ pub async fn alter(
         if twice.contains(&(kind, name)) {
             return Err(invalid_request("the request names this resource twice; name it once"));
         }
-        Ok(ConfigChange { resource, replace_all, edits: edits? })
+        let edits: Vec<_> = edits?;
+        for (key, edit) in edits.iter().filter(|_| kind == GROUP) {
+            if let ConfigEdit::Set(value) = edit {
+                let checked = call.broker.config.check_group_bounds(key, value);
+                checked.map_err(|it| Failure::new(ResponseError::InvalidConfig, it.to_string()))?;
+            }
+        }
+        Ok(ConfigChange { resource, replace_all, edits })
     };
     let checked = alterations.into_iter().map(check).collect();
     ask_about_valid(checked, |changes| call.broker.cluster.alter_configs(changes, validate_only))

@@ -1,5 +1,7 @@
 //! DeleteTopics: by name, or from version 6 by either name or id.
 
+use std::collections::BTreeMap;
+
 use klamm_protocol::messages::delete_topics_response::DeletableTopicResult;
 use klamm_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 use klamm_protocol::{Failure, ResponseError, TopicId, TopicRef};
@@ -17,14 +19,19 @@ pub async fn handle(call: &Call, request: DeleteTopicsRequest) -> DeleteTopicsRe
     let by_either = request.topics.into_iter().map(|topic| (topic.name, topic.topic_id));
     let named: Vec<Named> = by_name.chain(by_either).collect();
 
-    // A name and an id can mean the same topic.
+    // A name and an id can mean the same topic. It is answered once, with all that it was called.
     let image = cluster.image();
     let identity = |(name, id): &Named| match name.as_ref().and_then(|name| image.topic(name)) {
         Some(topic) if id.is_nil() => (None, topic.id),
         _ => (name.clone(), *id),
     };
     let twice = repeated(named.iter().map(identity));
-    let named: Vec<_> = first_of_each(named, Named::clone).collect();
+    let mut mentions = BTreeMap::<Named, Named>::new();
+    for topic in &named {
+        let all = mentions.entry(identity(topic)).or_default();
+        *all = (all.0.take().or(topic.0.clone()), all.1.max(topic.1));
+    }
+    let named: Vec<_> = first_of_each(named, identity).collect();
     let checked = named.iter().map(|topic| check(topic, twice.contains(&identity(topic))));
     let delete = |topics| cluster.delete_topics(topics, patience(request.timeout_ms));
     let results = ask_about_valid(checked.collect(), delete).await;
@@ -34,6 +41,7 @@ pub async fn handle(call: &Call, request: DeleteTopicsRequest) -> DeleteTopicsRe
         if code == ResponseError::TopicDeletionDisabled.code() && call.version < 3 {
             code = ResponseError::InvalidRequest.code();
         }
+        let asked = mentions.remove(&identity(&asked)).unwrap_or(asked);
         let (name, id) = result.map_or(asked, |(id, name)| (Some(topic_name(&name)), id));
         DeletableTopicResult::default()
             .with_name(name)

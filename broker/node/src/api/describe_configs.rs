@@ -1,7 +1,7 @@
-//! DescribeConfigs: the settings of a topic or of this broker, and where each value comes from.
+//! DescribeConfigs: the settings of a topic, a group or this broker, and where each comes from.
 
 use klamm_config::{BrokerConfig, Described};
-use klamm_metadata::{ConfigResource, Image, check_topic_name, unknown_topic};
+use klamm_metadata::{ConfigResource, Image, unknown_topic};
 use klamm_protocol::Failure;
 use klamm_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
@@ -42,8 +42,8 @@ fn describe(
     match resource {
         ConfigResource::Broker(_) => Ok(settings.describe()),
         ConfigResource::AllBrokers => Ok(settings.describe_cluster()),
+        ConfigResource::Group(id) => Ok(settings.describe_group(image.group_configs(&id))),
         ConfigResource::Topic(name) => {
-            check_topic_name(&name)?;
             let topic = image.topic(&name).ok_or_else(|| unknown_topic(&name))?;
             let replicas = topic.partition(0).map_or(1, |first| first.original_replicas().len());
             Ok(settings.describe_topic(&topic.configs, replicas))

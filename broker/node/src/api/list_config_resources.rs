@@ -7,10 +7,10 @@ use klamm_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesRe
 
 use super::Call;
 use super::cluster_view::ClusterView;
-use super::config_resource::{BROKER, TOPIC};
+use super::config_resource::{BROKER, GROUP, TOPIC};
 
-/// Beside topics and brokers: loggers, client metrics and groups.
-const KNOWN_TYPES: [i8; 5] = [TOPIC, BROKER, 8, 16, 32];
+/// Beside topics, brokers and groups: loggers and client metrics.
+const KNOWN_TYPES: [i8; 5] = [TOPIC, BROKER, GROUP, 8, 16];
 
 pub async fn handle(
     call: &Call,
@@ -25,8 +25,9 @@ pub async fn handle(
     let brokers = brokers.map(|(broker, _)| (BROKER, broker.id.to_string()));
     let topics = view.image.topics().map(|topic| (TOPIC, topic.name.clone()));
     let is_wanted = |kind| call.version >= 1 && (asked.is_empty() || asked.contains(&kind));
-    let (wants_brokers, wants_topics) = (is_wanted(BROKER), is_wanted(TOPIC));
-    let wanted = brokers.filter(|_| wants_brokers).chain(topics.filter(|_| wants_topics));
+    let groups = view.image.configured_groups().map(|id| (GROUP, id.clone()));
+    let kinds: Vec<_> = KNOWN_TYPES.into_iter().filter(|kind| is_wanted(*kind)).collect();
+    let wanted = brokers.chain(topics).chain(groups).filter(|(kind, _)| kinds.contains(kind));
     let resources = wanted.map(|(kind, name)| {
         ConfigResource::default().with_resource_type(kind).with_resource_name(name.into())
     });

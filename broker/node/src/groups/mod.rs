@@ -10,6 +10,7 @@ use klamm_metadata::{Image, NewTopic};
 use klamm_protocol::ResponseError;
 use klamm_protocol::batch::{Header, Marker, Record};
 
+use self::topics::TopicView;
 pub use self::topics::TopicWatch;
 use crate::coordinating::{Coordinators, Rules};
 use crate::replicas::Ending;
@@ -73,8 +74,8 @@ impl Rules for Shard {
         self.replay(step, producer_id, record.key.unwrap_or_default(), record.value)
     }
 
-    fn finish_loading(&mut self, step: &mut Step) {
-        self.finish_loading(step);
+    fn finish_loading(&mut self, step: &mut Step, image: Arc<Image>) {
+        self.finish_loading(step, &TopicView::unversioned(image));
     }
 
     fn retain_live_topics(&mut self, step: &mut Step, image: &Image) {

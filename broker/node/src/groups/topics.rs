@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use klamm_config::Values;
 use klamm_coordinator::{TopicShape, Topics};
 use klamm_metadata::Image;
 use klamm_protocol::TopicId;
@@ -37,7 +38,18 @@ impl Broker {
     }
 }
 
+impl TopicView {
+    /// For work that does not ask whether topics have changed.
+    pub(super) fn unversioned(image: Arc<Image>) -> Self {
+        Self { image, version: 0 }
+    }
+}
+
 impl Topics for TopicView {
+    fn group_settings(&self, group_id: &str) -> &Values {
+        self.image.group_configs(group_id)
+    }
+
     fn version(&self) -> u64 {
         self.version
     }

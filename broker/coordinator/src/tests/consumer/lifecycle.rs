@@ -225,3 +225,17 @@ fn offsets_expire_unless_subscribed_and_the_group_goes_with_the_last() {
     world.fail_over();
     assert!(world.bench.log.iter().all(|record| record.value.is_none()));
 }
+
+#[test]
+fn a_groups_own_session_timeout_holds_under_a_new_coordinator_too() {
+    let mut world = World::new();
+    let setting = ("consumer.session.timeout.ms".to_owned(), "60000".to_owned());
+    world.bench.catalog.group_settings.extend([setting]);
+    world.pair();
+    world.bench.pass(59_999);
+    world.fail_over();
+    world.bench.pass(59_999);
+    assert_eq!(world.state().1, 2);
+    world.bench.pass(1);
+    assert_eq!(world.state().1, 0);
+}

@@ -53,7 +53,7 @@ fn a_refused_change_leaves_the_whole_resource_as_it_was() {
             ResponseError::UnknownTopicOrPartition,
         ),
         (ConfigResource::Broker(9), (MIN_ISR, set("1")), ResponseError::BrokerIdNotRegistered),
-        (ConfigResource::AllBrokers, (MIN_ISR, set("1")), ResponseError::InvalidConfig),
+        (ConfigResource::AllBrokers, (MIN_ISR, set("1")), ResponseError::InvalidRequest),
     ] {
         assert_eq!(cluster.alter(resource, &[good.clone(), second]), Err(expected));
     }

@@ -116,7 +116,7 @@ fn validation_changes_nothing_and_a_name_given_twice_is_refused() {
     let topics = ["a", "b", "a"].map(|name| (cluster.fresh_id(), topic(name)));
     let results = cluster.decide(|draft| draft.create_topics(&topics, DEFAULTS, true));
     let ids: Vec<_> = results.into_iter().map(|result| code(result).map(|it| it.id)).collect();
-    assert_eq!(ids, [Err(InvalidRequest), Ok(Uuid::nil()), Err(InvalidRequest)]);
+    assert_eq!(ids, [Err(InvalidRequest), Ok(topics[1].0), Err(InvalidRequest)]);
     assert_eq!(cluster.image.topics().count(), 0);
 }
 

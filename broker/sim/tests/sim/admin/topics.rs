@@ -148,10 +148,11 @@ fn topics_are_deleted_by_id() {
         (named(None, TopicId::nil()), Some(InvalidRequest)),
         (named(Some("kept"), kept.id), Some(InvalidRequest)),
         (named(Some("kept"), TopicId::nil()), Some(InvalidRequest)),
-        (named(None, kept.id), Some(InvalidRequest)),
     ]
     .into_iter()
     .unzip();
+    // The same topic again, which is not answered again.
+    let topics = [topics, vec![named(None, kept.id)]].concat();
     let replies =
         cluster.request(A, 6, DeleteTopicsRequest::default().with_topics(topics)).responses;
     assert_eq!(replies.iter().map(|it| error(it.error_code)).collect::<Vec<_>>(), expected);

@@ -3,6 +3,8 @@
 use klamm_protocol::messages::consumer_group_describe_response::DescribedGroup;
 use klamm_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
 use klamm_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use klamm_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use klamm_protocol::messages::incremental_alter_configs_request::*;
 use klamm_protocol::messages::offset_delete_request::*;
 
 use super::*;
@@ -167,4 +169,38 @@ fn a_handover_outlives_its_coordinator_and_the_compaction_of_its_log() {
     cluster.run_for(Duration::from_secs(15));
     assert_eq!(b.poll(cluster), [0, 1]);
     assert_eq!(a.beat(cluster), UnknownMemberId.code());
+}
+
+#[test]
+fn a_group_has_settings_of_its_own_within_the_brokers_bounds() {
+    const GROUP_RESOURCE: i8 = 32;
+    const KEY: &str = "consumer.heartbeat.interval.ms";
+    let mut cluster = sim(4).start();
+    let cluster = &mut cluster;
+    for (value, code) in [("4999", InvalidConfig.code()), ("7000", 0)] {
+        let edit = AlterableConfig::default().with_name(KEY.into()).with_value(Some(value.into()));
+        let resource = AlterConfigsResource::default().with_resource_type(GROUP_RESOURCE);
+        let resources = vec![resource.with_resource_name("g".into()).with_configs(vec![edit])];
+        let request = IncrementalAlterConfigsRequest::default().with_resources(resources);
+        assert_eq!(cluster.request(A, 1, request).responses[0].error_code, code);
+    }
+    cluster.kill(A);
+    cluster.recover();
+
+    for (group, interval_ms, source) in [("g", 7000, 8), ("other", 5000, 5)] {
+        let joining = Reader::new(cluster, group, "m", 1).request.with_member_id("m".into());
+        let joined = cluster.request(A, 1, joining.with_topic_partitions(Some(Vec::new())));
+        assert_eq!(joined.heartbeat_interval_ms, interval_ms);
+
+        let resource = DescribeConfigsResource::default()
+            .with_resource_type(GROUP_RESOURCE)
+            .with_resource_name(group.into())
+            .with_configuration_keys(Some(vec![KEY.into()]));
+        let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
+        let shown = cluster.request(A, 4, request).results.remove(0).configs.remove(0);
+        assert_eq!(shown.value.as_deref(), Some(&*interval_ms.to_string()));
+        assert_eq!(shown.config_source, source);
+    }
+    let request = ListConfigResourcesRequest::default().with_resource_types(vec![GROUP_RESOURCE]);
+    assert_eq!(cluster.request(A, 1, request).config_resources.len(), 1);
 }

@@ -93,6 +93,8 @@ impl Consumer {
             .with_group_id(self.group.clone())
             .with_member_id(self.member_id.clone())
             .with_generation_id(self.generation)
+            .with_protocol_type(Some("consumer".into()))
+            .with_protocol_name(Some("range".into()))
             .with_assignments(vec![own.with_assignment("gets".into())]);
         cluster.request(self.coordinator, nearest::<SyncGroupRequest>(self.version), request)
     }
