@@ -32,6 +32,14 @@ const FIRST_VERSION_WITH_HINTS: i16 = 10;
 const PIPELINE_DRAIN: Duration = Duration::from_secs(30);
 /// A request may decompress to this many times its size, on top of the limit for one batch.
 const MOST_EXPANSION: usize = 32;
+/// These come with the log's start, from which a producer can tell whether its records expired.
+const REFUSALS_BY_A_LOG: [ResponseError; 5] = [
+    ResponseError::OutOfOrderSequenceNumber,
+    ResponseError::InvalidProducerEpoch,
+    ResponseError::InvalidTxnState,
+    ResponseError::InvalidRecord,
+    ResponseError::InvalidTimestamp,
+];
 
 /// What a connection remembers between produces.
 #[derive(Default)]
@@ -144,6 +152,11 @@ fn response(
     let mut hints = LeaderHints::new(call, &image, call.version >= FIRST_VERSION_WITH_HINTS);
     let responses = topics.into_iter().map(|(topic, mut partitions)| {
         for partition in &mut partitions {
+            if REFUSALS_BY_A_LOG.iter().any(|error| error.code() == partition.error_code)
+                && let Ok(replica) = call.broker.replicas.find(&image, &topic, partition.index)
+            {
+                partition.log_start_offset = replica.log().offsets().start;
+            }
             if let Some((id, epoch)) = hints.after(partition.error_code, &topic, partition.index) {
                 partition.current_leader =
                     LeaderIdAndEpoch::default().with_leader_id(id.into()).with_leader_epoch(epoch);
@@ -200,8 +213,9 @@ impl Request<'_> {
         mut batch: BytesMut,
         verdict: Option<Verdict>,
     ) -> Result<Appended, Rejection> {
-        let (broker, acks) = (&self.call.broker, self.acks.clone()?);
-        let partition = broker.replicas.find(self.image, topic, index).map_err(Failure::from)?;
+        let replicas = &self.call.broker.replicas;
+        let partition = replicas.find(self.image, topic, index).map_err(Failure::from)?;
+        let acks = self.acks.clone()?;
         if klamm_metadata::is_internal_topic(partition.log().topic_name()) {
             let message = "only brokers write to internal topics";
             return Err(Failure::new(ResponseError::InvalidTopicException, message).into());
@@ -267,15 +281,17 @@ async fn settle(
         .with_log_start_offset(log_start))
 }
 
-fn refused(Rejection { failure, record_index }: Rejection) -> PartitionProduceResponse {
+fn refused(Rejection { failure, record_indexes }: Rejection) -> PartitionProduceResponse {
+    // Clients show the batch's message for a record that has none.
+    let mut message = Some(failure.text());
     let blame = |index| {
         BatchIndexAndErrorMessage::default()
             .with_batch_index(index)
-            .with_batch_index_error_message(Some(failure.text()))
+            .with_batch_index_error_message(message.take())
     };
     PartitionProduceResponse::default()
         .with_error_code(failure.code.code())
         .with_base_offset(-1)
-        .with_record_errors(record_index.map(blame).into_iter().collect())
+        .with_record_errors(record_indexes.into_iter().map(blame).collect())
         .with_error_message(Some(failure.text()))
 }

@@ -52,7 +52,7 @@ fn in_every_codec(plain: &[u8]) -> Vec<Vec<u8>> {
 
 fn refusal(mut batch: Vec<u8>, rules: Rules) -> (ResponseError, Option<i32>) {
     let rejection = validate(&mut batch, &rules).unwrap_err();
-    (rejection.failure.code, rejection.record_index)
+    (rejection.failure.code, rejection.record_indexes.first().copied())
 }
 
 #[test]
@@ -206,4 +206,15 @@ proptest! {
             prop_assert_eq!(count, header.last_offset_delta + 1);
         }
     }
+}
+
+#[test]
+fn every_bad_record_is_blamed_up_to_a_limit() {
+    let mut builder = Builder::new();
+    for index in 0..30_000 {
+        builder.push(1, (index % 2 == 0).then_some(b"key"), None);
+    }
+    let rules = Rules { needs_keys: true, max_bytes: usize::MAX, timestamps: 0..=1, ..rules() };
+    let blamed = validate(&mut builder.finish(), &rules).unwrap_err().record_indexes;
+    assert_eq!(blamed, Vec::from_iter((1..20_000).step_by(2)));
 }

@@ -10,6 +10,9 @@ use super::{
 };
 use crate::Failure;
 
+/// Bounds the reply to a batch of bad records. librdkafka's batches hold this many by default.
+const MOST_BLAMED: usize = 10_000;
+
 /// What the topic and the request's version allow.
 #[derive(Clone, Debug)]
 pub struct Rules {
@@ -26,13 +29,13 @@ pub struct Rules {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rejection {
     pub failure: Failure,
-    /// The first record to blame, if the fault is in a record.
-    pub record_index: Option<i32>,
+    /// The records to blame, if the fault is in records. `failure` is that of the first.
+    pub record_indexes: Vec<i32>,
 }
 
 impl From<Failure> for Rejection {
     fn from(failure: Failure) -> Self {
-        Self { failure, record_index: None }
+        Self { failure, record_indexes: Vec::new() }
     }
 }
 
@@ -58,18 +61,20 @@ pub fn validate(batch: &mut [u8], rules: &Rules) -> Result<Header, Rejection> {
     let is_compressed = header.codec()? != Codec::None;
     let max_record_bytes =
         if is_compressed { rules.max_decompressed_record_bytes } else { usize::MAX };
-    let (mut index, mut newest, mut rejection) = (0, NO_TIMESTAMP, None);
+    let (mut index, mut newest) = (0, NO_TIMESTAMP);
+    let (mut first_failure, mut blamed) = (None, Vec::new());
     for_each_record(batch, |record| {
-        if rejection.is_none()
+        if blamed.len() < MOST_BLAMED
             && let Err(failure) = check_record(index, &record, max_record_bytes, rules)
         {
-            rejection = Some(Rejection { failure, record_index: Some(index) });
+            first_failure.get_or_insert(failure);
+            blamed.push(index);
         }
         newest = newest.max(record.timestamp);
         index += 1;
     })?;
-    if let Some(rejection) = rejection {
-        return Err(rejection);
+    if let Some(failure) = first_failure {
+        return Err(Rejection { failure, record_indexes: blamed });
     }
 
     // Time lookups and retention trust this field, and some clients leave it at -1.
