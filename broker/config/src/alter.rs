@@ -1,5 +1,6 @@
 //! The operations of IncrementalAlterConfigs.
 
+use crate::unserved::is_for_secure_listeners;
 use crate::value::items;
 use crate::{Invalid, Kind, Scope, Values};
 
@@ -20,6 +21,10 @@ impl Scope {
     pub fn alter(self, values: &mut Values, name: &str, change: Change) -> Result<(), Invalid> {
         // An unknown key can be deleted, whether or not a newer version stored it.
         if change == Change::Delete && (values.remove(name).is_some() || self.key(name).is_none()) {
+            return Ok(());
+        }
+        // As in the file, the value is dropped unread, since it may be a password.
+        if self == Self::Broker && self.key(name).is_none() && is_for_secure_listeners(name) {
             return Ok(());
         }
         let key = self.changeable_key(name)?;

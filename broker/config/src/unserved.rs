@@ -82,3 +82,8 @@ pub(crate) fn reason_for(name: &str) -> Option<&'static str> {
         _ => None,
     })
 }
+
+/// Whether a key is about TLS or SASL, and so would change nothing for our listeners in Kafka either.
+pub(crate) fn is_for_secure_listeners(name: &str) -> bool {
+    reason_for(name).map(Never) == Some(PLAINTEXT_ONLY)
+}

@@ -92,3 +92,13 @@ fn lists_grow_and_shrink_from_their_defaults() {
     assert_eq!(alter(Change::Delete), Ok(None));
     assert!(Scope::Topic.alter(&mut topic, "retention.ms", Change::Append("1")).is_err());
 }
+
+#[test]
+fn a_broker_takes_a_key_for_secure_listeners_and_keeps_nothing_of_it() {
+    let mut values = Values::new();
+    let mut set = |scope: Scope, name| scope.alter(&mut values, name, Change::Set("secret"));
+    assert_eq!(set(Scope::Broker, "ssl.key.password"), Ok(()));
+    assert!(set(Scope::Broker, "max.connection.creation.rate").is_err());
+    assert!(set(Scope::Topic, "ssl.key.password").is_err());
+    assert!(values.is_empty());
+}
