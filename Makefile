@@ -4,6 +4,7 @@
 #   make test                   lints, cargo test, real clients, process faults, the main path on Kubernetes
 #   make lint                   only the lints
 #   make e2e [ARGS=filter]      every Kubernetes scenario
+#   make compat                 Klamm's replies against Kafka's, and the test suites of two clients
 #   make images                 target/images/klamm-broker.tar and klamm-operator.tar
 #   make push REGISTRY=...      publish both images
 #   make soak [ROUNDS=5]        fresh simulator seeds and the process faults, until one fails
@@ -12,7 +13,7 @@
 # CONTEXT=name REGISTRY=host/path puts demo, test and e2e on a cluster of yours.
 
 .NOTPARALLEL:
-.PHONY: help demo demo-down test lint e2e images push bench soak workspace
+.PHONY: help demo demo-down test lint e2e compat images push bench soak workspace
 
 # Only a context named on the command line counts: the environment may hold one for other reasons.
 ifneq ($(origin CONTEXT),command line)
@@ -30,7 +31,7 @@ STATIC = $(TARGET)/$(shell rustc --print host-tuple)
 QUICK_IMAGES = $(TARGET)/images/quick
 E2E = $(TARGET)/debug/klamm-e2e
 SCRIPTS = .ci/run $(wildcard scripts/* e2e/kubernetes/local/* e2e/kubernetes/drivers/*.sh) \
-	$(addprefix e2e/,kafka/kafka kubernetes/cluster kubernetes/demo kubernetes/deploy)
+	$(addprefix e2e/,compat/build-librdkafka kafka/kafka kubernetes/cluster kubernetes/demo kubernetes/deploy)
 
 help:
 	@sed -n '/^$$/q; s/^# \{0,1\}//p' Makefile
@@ -65,6 +66,14 @@ e2e: workspace
 	scripts/images quick $(QUICK_IMAGES)
 	$(E2E) kubernetes all --images $(QUICK_IMAGES) $(ARGS)
 
+# A part that fails does not keep the others from running.
+compat: workspace
+	@scripts/tools go javac mvn
+	scripts/images quick $(QUICK_IMAGES)
+	@status=0; for part in differential franz-go librdkafka; do \
+		$(E2E) compat $$part --broker $(STATIC)/quick/klamm-broker || status=1; \
+	done; exit $$status
+
 images:
 	scripts/images $(PROFILE) $(TARGET)/images
 
@@ -74,8 +83,9 @@ push:
 	scripts/push-image $(TARGET)/images/klamm-broker.tar "$$REGISTRY"
 	scripts/push-image $(TARGET)/images/klamm-operator.tar "$$REGISTRY"
 
-bench: workspace images
+bench: workspace
 	@scripts/tools go javac mvn
+	scripts/build-static $(PROFILE) klamm-broker
 	$(E2E) bench --broker $(STATIC)/$(PROFILE)/klamm-broker $(ARGS)
 
 soak: workspace

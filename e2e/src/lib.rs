@@ -8,6 +8,7 @@
 pub mod bench;
 pub mod clients;
 pub mod cluster;
+pub mod compat;
 pub mod history;
 pub mod kubernetes;
 pub mod paths;

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use klamm_e2e::{bench, kubernetes, suite};
+use klamm_e2e::{bench, compat, kubernetes, suite};
 
 /// Klamm's end-to-end scenarios and benchmark.
 #[derive(Parser)]
@@ -12,6 +12,9 @@ enum Command {
     /// Run the scenarios on Kubernetes, with the chart and the images
     #[command(subcommand)]
     Kubernetes(kubernetes::Command),
+    /// Compare Klamm with Apache Kafka, and run the test suites of clients
+    #[command(subcommand)]
+    Compat(compat::Command),
     /// Measure Klamm beside Apache Kafka
     Bench(bench::Options),
     /// Build the Go and Java client programs, with Java's warnings as errors
@@ -22,6 +25,7 @@ fn main() -> Result<ExitCode> {
     match Command::parse() {
         Command::Processes(options) => suite::run(options),
         Command::Kubernetes(command) => kubernetes::run(command),
+        Command::Compat(command) => compat::run(command),
         Command::Bench(options) => bench::run(&options),
         Command::BuildClients => suite::build_clients().map(|()| ExitCode::SUCCESS),
     }

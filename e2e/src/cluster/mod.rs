@@ -24,7 +24,7 @@ use crate::wait::{self, PATIENCE};
 pub struct Site {
     pub server: Server,
     pub directory: PathBuf,
-    /// Lines for the end of each `server.properties`.
+    /// Lines for the end of each `server.properties`, in which `{id}` is the node's.
     pub settings: Vec<String>,
 }
 

@@ -84,7 +84,8 @@ impl Node {
         let size = voters.len();
         let voters = voters.iter().map(|node| format!("{}@{}", node.id, node.controller_address));
         let voters = voters.collect::<Vec<_>>().join(",");
-        let (data, settings) = (self.data.display(), settings.join("\n"));
+        let data = self.data.display();
+        let settings = settings.join("\n").replace("{id}", &id.to_string());
         let text = format!(
             "process.roles=broker,controller\n\
              node.id={id}\n\

@@ -3,7 +3,7 @@
 
 mod clients;
 mod durability;
-mod isolation;
+pub(crate) mod isolation;
 mod operation;
 mod tools;
 
