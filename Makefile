@@ -23,7 +23,10 @@ export PATH := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/klamm/tools/bin:$(PATH)
 
 # The profile of `images`, `push` and `bench`.
 PROFILE = release
+
+# How long `soak` runs. Each seed takes about five seconds.
 ROUNDS = 5
+SEEDS = 40
 
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 STATIC = $(TARGET)/$(shell rustc --print host-tuple)
@@ -82,7 +85,7 @@ soak: workspace
 	@scripts/tools go javac mvn
 	scripts/images quick $(QUICK_IMAGES)
 	for round in $$(seq $(ROUNDS)); do \
-	  first=$$(($$(od -An -N4 -tu4 /dev/urandom))); seeds=$$first..$$((first + 40)); \
+	  first=$$(($$(od -An -N4 -tu4 /dev/urandom))); seeds=$$first..$$((first + $(SEEDS))); \
 	  echo "==> Round $$round of $(ROUNDS): KLAMM_SEEDS=$$seeds"; \
 	  KLAMM_SEEDS=$$seeds cargo test --workspace --locked --test sim seeded:: || exit; \
 	  $(E2E) processes --broker $(STATIC)/quick/klamm-broker durability:: || exit; \

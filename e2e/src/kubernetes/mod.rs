@@ -76,7 +76,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
     let platform = Arc::new(Platform::new(options.images));
     let trials = scenarios.into_iter().enumerate().map(|(index, (name, scenario))| {
         let platform = platform.clone();
-        // The operator would give a namespace of an earlier run its old volumes back.
+        // The operator would give a namespace its old volumes back, if a killed run left any.
         let namespace_name = format!("klamm-test-{}-{index}", std::process::id());
         trial(format!("kubernetes::{name}"), move || {
             let namespace = Namespace::create(&platform, namespace_name)?;

@@ -44,7 +44,7 @@ impl Namespace {
     }
 
     pub fn delete(self) -> Result<()> {
-        self.kubectl("delete namespace --wait=false").arg(&self.name).text().map(drop)
+        script("deploy").args(["discard", &self.name]).text().map(drop)
     }
 
     pub fn kubectl(&self, words: &str) -> Command {
