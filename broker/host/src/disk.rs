@@ -89,8 +89,8 @@ pub trait File: Send + Sync {
     fn reserve(&self, position: u64, bytes: u64) -> io::Result<()>;
     /// Brings a range into the page cache, so that sending it will not block.
     fn prefetch(&self, position: u64, bytes: u64) -> io::Result<()>;
-    /// Advises that a range will not be read soon.
-    fn evict(&self, position: u64, bytes: u64);
+    /// Starts writing a range to the disk, without waiting. This makes nothing durable.
+    fn begin_writeback(&self, position: u64, bytes: u64);
     /// The descriptor for `sendfile`, if this is a real file.
     fn descriptor(&self) -> Option<BorrowedFd<'_>>;
 }

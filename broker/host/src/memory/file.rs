@@ -104,7 +104,7 @@ impl File for MemoryFile {
         self.working_disk().map(drop)
     }
 
-    fn evict(&self, _position: u64, _bytes: u64) {}
+    fn begin_writeback(&self, _position: u64, _bytes: u64) {}
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         None

@@ -188,9 +188,9 @@ impl Replicas {
         self.cluster().readiness()?;
         let (image, us) = (self.cluster().image(), self.shared.node_id);
         let mut behind = image.topics().flat_map(|topic| {
-            let out_of_sync = topic.partitions_with_ids().filter(|(_, partition)| {
-                partition.leader.is_some() && partition.is_behind_on(us)
-            });
+            let out_of_sync = topic
+                .partitions_with_ids()
+                .filter(|(_, partition)| partition.leader.is_some() && partition.is_behind_on(us));
             out_of_sync.map(|(id, _)| (&topic.name, id.index))
         });
         match behind.next() {

@@ -115,8 +115,8 @@ impl File for RealFile {
         Ok(())
     }
 
-    fn evict(&self, position: u64, bytes: u64) {
-        // No length would mean the rest of the file.
+    fn begin_writeback(&self, position: u64, bytes: u64) {
+        // This advice starts writing dirty pages. No length would mean the rest of the file.
         if let Some(bytes) = NonZeroU64::new(bytes) {
             rustix::fs::fadvise(&self.0, position, Some(bytes), Advice::DontNeed).ok();
         }

@@ -125,7 +125,7 @@ mod tests {
         file.reserve(0, 1 << 20).unwrap();
         file.write_at(&buffers, 10).unwrap();
         file.sync().unwrap();
-        file.evict(0, 9010);
+        file.begin_writeback(0, 9010);
         file.prefetch(0, 1 << 20).unwrap();
 
         assert_eq!(file.size().unwrap(), 9010);

@@ -149,9 +149,17 @@ impl Track {
     /// Whether there is file work for the background.
     pub fn wants_spill(&self) -> bool {
         let is_due = self.is_pressed
-            || self.unwritten_bytes >= self.limits.spill_bytes
+            || self.unwritten_bytes >= self.spill_bytes()
             || self.urgent.front().is_some_and(|&number| number <= self.committed);
         self.is_idle() && (self.needs_sync() || (is_due && self.has_steps_through(self.committed)))
+    }
+
+    /// From half of the limit to all of it. With one size for all, logs that fill at the same rate
+    /// would spill in the same instant, and that burst would delay every commit.
+    fn spill_bytes(&self) -> u64 {
+        const SIZES: u64 = 101;
+        let half_bytes = self.limits.spill_bytes / 2;
+        2 * half_bytes - half_bytes * (self.log.serial() * 37 % SIZES) / SIZES
     }
 
     fn needs_sync(&self) -> bool {

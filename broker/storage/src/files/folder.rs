@@ -124,6 +124,9 @@ impl Folder {
                     writes.iter().map(|write| IoSlice::new(&write.batch)).collect();
                 file.write_at(&slices, writes[0].before.bytes.into())?;
             }
+            // Left to a checkpoint, all logs' spills would reach the disk at once, ahead of commits.
+            let start = u64::from(before.bytes);
+            file.begin_writeback(start, run[run.len() - 1].end_position() - start);
         }
         let (mut segment, mut entries) = (before, IndexEntries::default());
         for write in run {
