@@ -3,6 +3,7 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 
@@ -31,6 +32,14 @@ pub fn require(purpose: &str) -> Result<()> {
         return Ok(());
     }
     Err(Unavailable(format!("it needs root on Linux, for a namespace to {purpose} in")).into())
+}
+
+/// Leave to use port 9092 and its like, for one scenario at a time. Outside a namespace they may
+/// well be somebody's real broker.
+pub fn default_ports() -> Result<MutexGuard<'static, ()>> {
+    static PORTS: Mutex<()> = Mutex::new(());
+    require("use port 9092")?;
+    Ok(PORTS.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 fn is_isolated() -> bool {

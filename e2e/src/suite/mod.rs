@@ -1,6 +1,7 @@
 //! The scenarios on real processes, with real clients. To add one, write a function that takes a
 //! [`Site`] and give it a row in [`scenarios`].
 
+mod classic;
 mod clients;
 mod durability;
 pub(crate) mod isolation;
@@ -54,6 +55,7 @@ fn scenarios(server: &Server) -> Vec<(String, Scenario)> {
     );
     if *server != Server::Kafka {
         add!(
+            classic::the_zookeeper_recipe_outlives_a_broker,
             operation::a_broker_with_no_arguments_serves,
             operation::a_bad_setting_is_refused_with_its_place,
             operation::malformed_requests_are_logged_and_the_cluster_serves_on,
@@ -101,7 +103,7 @@ pub fn build_clients() -> Result<()> {
 }
 
 /// Keeps the scenario's folder only if it fails.
-fn run_at(site: &Site, scenario: Scenario) -> Result<()> {
+pub(crate) fn run_at(site: &Site, scenario: Scenario) -> Result<()> {
     site.clear()?;
     let outcome = scenario(site);
     let mut evidence = format!("its files are kept in {}", site.directory.display());
@@ -122,12 +124,12 @@ fn run_at(site: &Site, scenario: Scenario) -> Result<()> {
 }
 
 /// Values that no other call gives, and that compress well.
-fn values(label: &str, count: usize) -> Vec<String> {
+pub(crate) fn values(label: &str, count: usize) -> Vec<String> {
     (0..count).map(|number| format!("{label} {number} {}", "klamm ".repeat(40))).collect()
 }
 
 /// Order is not compared, since partitions interleave freely.
-fn ensure_same<T: Ord + std::fmt::Debug>(
+pub(crate) fn ensure_same<T: Ord + std::fmt::Debug>(
     what: &str,
     mut found: Vec<T>,
     mut wanted: Vec<T>,
@@ -147,7 +149,7 @@ fn ensure_same<T: Ord + std::fmt::Debug>(
     }
 }
 
-fn ensure_mentions(text: &str, phrases: &[&str]) -> Result<()> {
+pub(crate) fn ensure_mentions(text: &str, phrases: &[&str]) -> Result<()> {
     for phrase in phrases {
         ensure!(text.contains(phrase), "{phrase:?} is missing from:\n{text}");
     }

@@ -16,8 +16,7 @@ use crate::process::Run;
 use crate::wait::{self, PATIENCE};
 
 pub fn a_broker_with_no_arguments_serves(site: &Site) -> Result<()> {
-    // Elsewhere, port 9092 may well be somebody's real broker.
-    isolation::require("use port 9092")?;
+    let _ports = isolation::default_ports()?;
     let target = Target { brokers: "127.0.0.1:9092".into(), topic: "greetings".into() };
     let log = site.directory.join("broker.log");
     let mut everything = Vec::new();
