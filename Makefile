@@ -4,7 +4,7 @@
 #   make test                   lints, cargo test, real clients, process faults, the main path on Kubernetes
 #   make lint                   only the lints
 #   make e2e [ARGS=filter]      every Kubernetes scenario
-#   make compat                 Klamm's replies against Kafka's, and the test suites of two clients
+#   make compat                 Klamm's replies against Kafka's, its tools, JVM applications, two clients' own suites
 #   make images                 target/images/klamm-broker.tar and klamm-operator.tar
 #   make push REGISTRY=...      publish both images
 #   make soak [ROUNDS=5]        fresh simulator seeds and the process faults, until one fails
@@ -71,9 +71,9 @@ e2e: workspace
 
 # A part that fails does not keep the others from running.
 compat: workspace
-	@scripts/tools go javac mvn
+	@scripts/tools curl go javac mvn kcat
 	scripts/images quick $(QUICK_IMAGES)
-	@status=0; for part in differential franz-go librdkafka; do \
+	@status=0; for part in differential tools applications franz-go librdkafka; do \
 		$(E2E) compat $$part --broker $(STATIC)/quick/klamm-broker || status=1; \
 	done; exit $$status
 

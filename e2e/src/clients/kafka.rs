@@ -31,15 +31,28 @@ pub fn java_classes() -> Result<PathBuf> {
     static BUILT: OnceLock<Result<PathBuf, String>> = OnceLock::new();
     built_once(&BUILT, || {
         let classes = paths::built().join("java");
-        Command::new(newest_jdk().map_or("javac".into(), |home| home.join("bin/javac")))
-            // Kafka's jars name optional jars that are absent, and one holds an annotation processor.
-            .args(["-Xlint:all,-path", "-proc:none", "-Werror", "-cp", &classpath()?, "-d"])
-            .arg(&classes)
-            .arg(paths::repository().join("e2e/clients/java/JavaClient.java"))
-            .text()
-            .context("cannot compile the Java client, which needs a JDK of version 17 or later")?;
+        let source = paths::repository().join("e2e/clients/java/JavaClient.java");
+        compile(&[source], &classpath()?, &classes)?;
         Ok(classes)
     })
+}
+
+/// Runs `javac`, with its warnings as errors.
+pub fn compile(sources: &[PathBuf], classpath: &str, classes: &Path) -> Result<()> {
+    Command::new(jdk_program("javac"))
+        .args(["-J-XX:+UseSerialGC", "-J-XX:TieredStopAtLevel=1"])
+        // Kafka's jars name optional jars that are absent, and one holds an annotation processor.
+        .args(["-Xlint:all,-path", "-proc:none", "-Werror", "-cp", classpath, "-d"])
+        .arg(classes)
+        .args(sources)
+        .text()
+        .map(drop)
+        .context("cannot compile Java, which needs a JDK of version 17 or later")
+}
+
+/// `java` or `javac` of the newest JDK.
+pub fn jdk_program(name: &str) -> PathBuf {
+    newest_jdk().map_or(name.into(), |home| home.join("bin").join(name))
 }
 
 /// Downloads Kafka if need be.

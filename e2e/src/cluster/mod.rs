@@ -15,6 +15,7 @@ use rustix::process::Signal;
 
 pub use disk::Disk;
 pub use node::{Node, Server};
+pub use ports::free_address;
 
 use crate::clients::Target;
 use crate::wait::{self, PATIENCE};
@@ -139,6 +140,12 @@ impl Cluster {
 
     pub fn topic(&self, name: &str) -> Result<Topic> {
         topic_at(&self.bootstrap(), name)
+    }
+
+    /// [`Self::await_whole`] for every topic, the internal ones included.
+    pub fn await_all_whole(&mut self) -> Result<()> {
+        let topics = block_on(Client::new(&self.bootstrap()).metadata())?.topics;
+        topics.iter().try_for_each(|topic| self.await_whole(&topic.name))
     }
 
     /// Waits until every node sees a leader and a whole ISR for each of the topic's partitions.

@@ -1,9 +1,11 @@
-//! Compatibility with Apache Kafka: the same requests sent to both, and the test suites that two
-//! clients wrote for Kafka. Each command starts one set of brokers, which all its tests share.
+//! Compatibility with Apache Kafka: the same requests sent to both, its tools, applications built
+//! on it, and the test suites that two clients wrote for it.
 
+mod applications;
 mod differential;
 mod franz_go;
 mod librdkafka;
+mod tools;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -27,6 +29,10 @@ pub enum Command {
     FranzGo(Options),
     /// Run librdkafka's own tests on three brokers
     Librdkafka(Options),
+    /// Run Apache Kafka's administrative tools on three brokers
+    Tools(Options),
+    /// Run Kafka Streams, Connect, MirrorMaker 2 and Spring Boot on three brokers
+    Applications(Options),
 }
 
 #[derive(clap::Args)]
@@ -43,6 +49,8 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Differential(options) => differential::run(&options),
         Command::FranzGo(options) => franz_go::run(&options),
         Command::Librdkafka(options) => librdkafka::run(&options),
+        Command::Tools(options) => tools::run(&options),
+        Command::Applications(options) => applications::run(&options),
     }
 }
 
