@@ -50,14 +50,14 @@
 - stated: logger resources get `INVALID_REQUEST`
   lines:
     - "ListConfigResources ConfigResources[0'].*Klamm absent"
-- stated: a broker describes them as null
+- stated: A broker describes what a new topic would get
   lines:
     - "*.Configs[min.insync.replicas].ConfigSource: Kafka 3, Klamm 5"
     - "DescribeConfigs Results[].Configs[min.insync.replicas].*Klamm absent"
-    - "DescribeConfigs Results[0].Configs[min.insync.replicas].Value: Kafka 1, Klamm null"
-    - "DescribeConfigs Results[0].Configs[default.replication.factor].Value: Kafka 1, Klamm null"
     - "DescribeConfigs *.Synonyms[min.insync.replicas*Klamm absent"
     - "DescribeConfigs *.Synonyms[default.replication.factor].*Klamm absent"
+- stated: "`broker.rack` can be changed while a broker runs"
+  lines: ["DescribeConfigs *.Configs[broker.rack].ReadOnly: Kafka true, Klamm false"]
 - stated: A broker does not describe the keys of features that are not built
   lines: ["DescribeConfigs *.Configs[ssl.key.password].*Klamm absent"]
 - stated: A key's synonyms end with its default

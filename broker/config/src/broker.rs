@@ -46,8 +46,11 @@ config_keys! {
     }
 
     typed {
-        /// The rack or zone that this broker is in.
-        broker_rack: Option<String> { "broker.rack", -, Text, AtRestart }
+        /// The rack or zone that this broker is in. Changing it moves no replica.
+        broker_rack: Option<String> { "broker.rack", -, Text, Immediately }
+        /// The data directories that take no new replicas, or `*` for all. A broker with none left
+        /// is given no new partition.
+        cordoned_log_dirs: Vec<String> { "cordoned.log.dirs", "", List, Immediately }
 
         /// The `host:port` that serves `/metrics`, `/livez` and `/readyz`. Unset, nothing does.
         klamm_http_address: Option<String> { "klamm.http.address", -, Text, AtRestart }
@@ -55,7 +58,7 @@ config_keys! {
         klamm_cluster_id: Option<String> { "klamm.cluster.id", -, ClusterId, AtRestart }
         /// How many brokers the cluster is meant to have, so that a topic created while they
         /// start still gets its full default replication factor.
-        klamm_expected_brokers: Option<usize> { "klamm.expected.brokers", -, int(0), AtRestart }
+        klamm_expected_brokers: Option<usize> { "klamm.expected.brokers", -, int(0), Immediately }
         /// A directory for the journal, to give it a disk of its own. Unset, the data directory.
         klamm_journal_dir: Option<PathBuf> { "klamm.journal.dir", -, Text, AtRestart }
         /// The size of the journal, which bounds what a restart has to replay.

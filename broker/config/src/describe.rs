@@ -1,7 +1,9 @@
 //! What DescribeConfigs shows.
 
 use crate::layers::{Candidate, Layers};
-use crate::{BrokerConfig, Effect, Key, Scope, Source, Values};
+use crate::{
+    BrokerConfig, Effect, Key, Scope, Source, Values, min_insync, safe_replication_factor,
+};
 
 /// One setting and its value. No key in the tables is sensitive.
 #[derive(Clone, Debug)]
@@ -40,12 +42,12 @@ impl Described {
 }
 
 impl BrokerConfig {
-    /// Every setting of this broker.
-    pub fn describe(&self) -> Vec<Described> {
+    /// Every setting of this broker, in a cluster of this many.
+    pub fn describe(&self, brokers: usize) -> Vec<Described> {
         let describe = |key: &'static Key| {
             let mut described = Described::new(key, &self.layers.for_broker(key));
             if described.source == Source::Default {
-                described.value = self.resolved_text(key.name).or(described.value);
+                described.value = self.resolved_text(key.name, brokers).or(described.value);
             }
             described
         };
@@ -86,11 +88,15 @@ impl BrokerConfig {
     }
 
     /// The value in force of a key whose default is worked out from other keys.
-    fn resolved_text(&self, name: &str) -> Option<String> {
+    fn resolved_text(&self, name: &str, brokers: usize) -> Option<String> {
         fn list(items: &[impl ToString]) -> String {
             items.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
         }
+        let configured = self.default_replication_factor.map(|factor| factor as usize);
+        let replicas = configured.unwrap_or(safe_replication_factor(brokers));
         Some(match name {
+            "default.replication.factor" => replicas.to_string(),
+            "min.insync.replicas" => min_insync(None, replicas).to_string(),
             "node.id" | "broker.id" => self.node_id.to_string(),
             "process.roles" => self.roles.to_string(),
             "listeners" => list(&self.listeners),

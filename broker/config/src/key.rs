@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::value::Valid;
+use crate::value::{Valid, items};
 
 /// All that is known about one setting.
 #[derive(Debug)]
@@ -73,6 +73,12 @@ macro_rules! parsed_fields {
 }
 
 parsed_fields!(bool, f64, i16, i32, i64, u64, usize, String, PathBuf);
+
+impl Field for Vec<String> {
+    fn read(value: Option<&str>) -> Self {
+        items(value.unwrap_or_default()).map(str::to_owned).collect()
+    }
+}
 
 /// Kafka's -1, for "no limit" or "let the system choose", reads as `None` too.
 impl<T: Field> Field for Option<T> {

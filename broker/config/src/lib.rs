@@ -16,6 +16,7 @@ mod key;
 mod layers;
 mod listeners;
 mod load;
+mod per_broker;
 mod properties;
 mod reference;
 #[cfg(test)]
@@ -36,8 +37,11 @@ pub use layers::Source;
 pub use load::{Error, Notice};
 pub use properties::write_properties;
 pub use reference::reference_page;
-pub use topic::{CleanupPolicy, CompressionType, TimestampType, TopicConfig, min_insync};
+pub use topic::{
+    CleanupPolicy, CompressionType, TimestampType, TopicConfig, min_insync, safe_replication_factor,
+};
 pub use topology::Roles;
+pub use value::items;
 
 /// Values by key name.
 pub type Values = std::collections::BTreeMap<String, String>;

@@ -110,6 +110,11 @@ impl TopicConfig {
     }
 }
 
+/// The replicas of a topic that no setting gives a count for.
+pub fn safe_replication_factor(brokers: usize) -> usize {
+    brokers.clamp(1, 3)
+}
+
 /// How many of a partition's `replicas` must be in sync for an `acks=all` write.
 ///
 /// As in Kafka 4, a setting above the replica count means all of them.

@@ -59,6 +59,7 @@ impl BrokerConfig {
             self.find_own_vote(input, quorum_key, &advertised)?;
         }
         self.resolve_directory(input)?;
+        self.refuse_unknown_cordons(input)?;
         self.resolve_http_address(input)
     }
 

@@ -132,7 +132,7 @@ impl Valid {
 }
 
 /// The items of a list with commas, without the spaces around them.
-pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
+pub fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use klamm_config::BrokerConfig;
-use klamm_metadata::{Endpoint, Policy, TopicDefaults};
+use klamm_metadata::{Endpoint, Image, Policy, TopicDefaults};
 use klamm_protocol::parse_id_text;
 use klamm_quorum::Address;
 use uuid::Uuid;
@@ -64,10 +64,10 @@ pub fn endpoints(config: &BrokerConfig) -> Vec<Endpoint> {
         .collect()
 }
 
-pub fn topic_defaults(config: &BrokerConfig) -> TopicDefaults {
+pub fn topic_defaults(config: &BrokerConfig, image: &Image) -> TopicDefaults {
     TopicDefaults {
         partitions: config.num_partitions,
         replication_factor: config.default_replication_factor,
-        announced_brokers: config.klamm_expected_brokers.unwrap_or(0),
+        announced_brokers: image.expected_brokers().or(config.klamm_expected_brokers).unwrap_or(0),
     }
 }

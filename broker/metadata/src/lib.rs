@@ -4,6 +4,7 @@
 //! Everything here is pure. It knows nothing of Raft, connections or time. Read `image.rs` first,
 //! then `record.rs`, then `decide/election.rs`.
 
+mod broker_settings;
 mod decide;
 mod features;
 mod image;
@@ -12,6 +13,7 @@ mod request;
 mod state;
 mod throttle;
 
+pub use broker_settings::registered_settings;
 pub use decide::{
     Draft, MAX_PARTITIONS, MAX_PARTITIONS_PER_REQUEST, Policy, check_topic_name, is_internal_topic,
     unknown_partition, unknown_topic,
@@ -24,4 +26,4 @@ pub use request::{
     NewPartitions, NewTopic, NodeIdInUse, Process, Reassignment, TopicDefaults,
 };
 pub use state::{Broker, Configs, Endpoint, LogEnd, Partition, Topic};
-pub use throttle::{Rates, throttle_settings};
+pub use throttle::Rates;

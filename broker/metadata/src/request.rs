@@ -16,7 +16,7 @@ pub struct Process {
     pub disk_id: Uuid,
     pub rack: Option<String>,
     pub endpoints: Vec<Endpoint>,
-    /// See `Policy::to_settings` and `throttle_settings`.
+    /// See `registered_settings`.
     pub settings: Configs,
     pub logs: Vec<(PartitionId, LogEnd)>,
     pub damaged: Vec<PartitionId>,

@@ -25,7 +25,7 @@ pub struct Rates {
 }
 
 /// A broker registers the rates in its file, because it is its leaders that hold back.
-pub fn throttle_settings(config: &BrokerConfig) -> Configs {
+pub(crate) fn throttle_settings(config: &BrokerConfig) -> Configs {
     let rates = [
         (LEADER_RATE, config.leader_replication_throttled_rate),
         (FOLLOWER_RATE, config.follower_replication_throttled_rate),
@@ -70,9 +70,7 @@ impl Image {
     }
 
     fn rate(&self, broker: NodeId, name: &str) -> Option<u64> {
-        let file = &self.broker(broker)?.settings;
-        let layers = [self.broker_configs(broker), self.default_broker_configs(), file];
-        let rate: u64 = layers.into_iter().find_map(|layer| layer.get(name))?.parse().ok()?;
+        let rate: u64 = self.setting_of(broker, name)?.parse().ok()?;
         (rate < UNLIMITED).then_some(rate.max(1))
     }
 }

@@ -56,7 +56,7 @@ fn every_field_holds_both_ends_of_its_range() {
                     }
                     (Scope::Broker, Ok(config)) => {
                         config.topic(&Values::new());
-                        config.describe()
+                        config.describe(1)
                     }
                     (Scope::Broker, Err(error)) => {
                         assert_has(&error.problem, "session.timeout.ms at");

@@ -33,7 +33,7 @@ impl Session {
         let mut images = self.images();
         loop {
             // Topics that an earlier round created are known by their ids, and succeed again.
-            let defaults = settings::topic_defaults(&self.shared.config);
+            let defaults = settings::topic_defaults(&self.shared.config, &self.image());
             images.mark_unchanged();
             let request = Request::CreateTopics { topics: topics.clone(), defaults, validate_only };
             let mut results = match self.call_within(deadline - Instant::now(), request).await {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use klamm_config::BrokerConfig;
 use klamm_host::Host;
-use klamm_metadata::{Image, IsrChange, LogEnd, NodeIdInUse, Policy, Process, throttle_settings};
+use klamm_metadata::{Image, IsrChange, LogEnd, NodeIdInUse, Process, registered_settings};
 use klamm_protocol::{Failure, NodeId, PartitionId, ResponseError};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -53,8 +53,6 @@ impl Session {
         let Registration { disk_id, cluster_id, logs, damaged, has_lost_directory } = registration;
         let shared = Arc::new(Shared::new(host, config, disk_id, cluster_id));
         let end = |(id, last_epoch, end_offset)| (id, LogEnd { last_epoch, end_offset });
-        let mut registered_settings = Policy::of(config).to_settings();
-        registered_settings.extend(throttle_settings(config));
         let process = Process {
             id: config.node_id,
             cluster_name: config.cluster_name.clone(),
@@ -62,7 +60,7 @@ impl Session {
             disk_id,
             rack: config.broker_rack.clone(),
             endpoints: settings::endpoints(config),
-            settings: registered_settings,
+            settings: registered_settings(config),
             logs: logs.into_iter().map(end).collect(),
             damaged,
             has_lost_directory,

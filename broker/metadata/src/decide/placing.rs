@@ -41,8 +41,16 @@ impl Draft {
         added: usize,
         replicas: usize,
     ) -> Result<Vec<Vec<NodeId>>, Failure> {
+        let open = self.open_brokers().count();
+        if open < replicas && open < self.image.brokers().count() {
+            let message = format!(
+                "{replicas} replica(s) are needed, but only {open} broker(s) are not cordoned; \
+                 ask for fewer, or clear cordoned.log.dirs"
+            );
+            return Err(Failure::new(ResponseError::InvalidReplicationFactor, message));
+        }
         let (mut usable, absent): (Vec<_>, Vec<_>) =
-            self.image.brokers().partition(|broker| broker.is_live());
+            self.open_brokers().partition(|broker| broker.is_live());
         if usable.is_empty() {
             let message = "every broker is fenced or stopping; try again when one is back";
             return Err(Failure::new(ResponseError::BrokerNotAvailable, message));
@@ -55,14 +63,19 @@ impl Draft {
         })
     }
 
+    /// The brokers that may be given new replicas.
+    pub(super) fn open_brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.image.brokers().filter(|broker| !self.image.is_cordoned(broker.id))
+    }
+
     pub(super) fn placeable<'a>(
-        &self,
+        &'a self,
         brokers: impl IntoIterator<Item = &'a Broker>,
     ) -> Vec<klamm_placement::Broker<'a>> {
-        let describe = |Broker { id, rack, .. }: &'a Broker| klamm_placement::Broker {
-            id: *id,
-            rack: rack.as_deref(),
-            load: self.image.load(*id),
+        let describe = |broker: &'a Broker| klamm_placement::Broker {
+            id: broker.id,
+            rack: self.image.rack_of(broker),
+            load: self.image.load(broker.id),
         };
         brokers.into_iter().map(describe).collect()
     }
@@ -74,7 +87,7 @@ impl Draft {
         replicas: usize,
     ) -> Result<(), Failure> {
         for brokers in assignments {
-            self.check_brokers(brokers)?;
+            self.check_brokers(brokers, &[])?;
             let problem = if brokers.len() != replicas {
                 format!(
                     "differs in length from the other partitions; give each {replicas} replicas"
@@ -89,13 +102,23 @@ impl Draft {
         Ok(())
     }
 
-    /// Checks that these brokers can be one partition's replicas.
-    pub(super) fn check_brokers(&self, brokers: &[NodeId]) -> Result<(), Failure> {
+    /// Checks that these brokers can be the replicas of a partition that has these `holders` now.
+    pub(super) fn check_brokers(
+        &self,
+        brokers: &[NodeId],
+        holders: &[NodeId],
+    ) -> Result<(), Failure> {
+        let closed =
+            brokers.iter().find(|id| !holders.contains(id) && self.image.is_cordoned(**id));
         let unknown = brokers.iter().find(|id| self.image.broker(**id).is_none());
         let problem = if brokers.is_empty() {
             "is empty; name at least one broker".into()
         } else if let Some(id) = unknown {
             format!("names broker {id}, which is not registered; name only known brokers")
+        } else if let Some(id) = closed {
+            format!(
+                "names broker {id}, which is cordoned; leave it out, or clear cordoned.log.dirs"
+            )
         } else if BTreeSet::from_iter(brokers).len() != brokers.len() {
             "names a broker twice; each replica needs its own broker".into()
         } else {

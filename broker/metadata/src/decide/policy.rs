@@ -26,7 +26,7 @@ impl Policy {
     }
 
     /// A broker registers these, so that its file counts even when the controllers have their own.
-    pub fn to_settings(self) -> Configs {
+    pub(crate) fn to_settings(self) -> Configs {
         let min_isr = self.min_isr.map(|value| (MIN_ISR.into(), value.to_string()));
         let unclean = self.unclean.map(|value| (UNCLEAN.into(), value.to_string()));
         min_isr.into_iter().chain(unclean).collect()

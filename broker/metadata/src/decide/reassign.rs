@@ -25,7 +25,7 @@ impl Draft {
             self.update(id, |edit| outcome = edit.cancel_reassignment());
             return outcome;
         };
-        self.check_brokers(target)?;
+        self.check_brokers(target, &partition.replicas)?;
         let (before, after) = (partition.target_replicas().len(), target.len());
         if before != after && !request.may_change_replication_factor {
             let message = format!(
@@ -78,7 +78,7 @@ impl Draft {
     /// Never a broker that someone has moved the partition off, who may be about to retire it.
     fn next_replica(&self, partition: &Partition, target: &[NodeId]) -> Option<NodeId> {
         let taken = [target, &partition.replicas, &partition.removed].concat();
-        let free = self.image.brokers().filter(|it| it.is_live() && !taken.contains(&it.id));
+        let free = self.open_brokers().filter(|it| it.is_live() && !taken.contains(&it.id));
         let holders = target.iter().filter_map(|id| self.image.broker(*id));
         klamm_placement::further_replica(&self.placeable(free), &self.placeable(holders))
     }

@@ -9,7 +9,6 @@ use super::{Draft, MAX_PARTITIONS_PER_REQUEST};
 use crate::{CreatedTopic, NewPartitions, NewTopic, Record, Topic, TopicDefaults};
 
 const MAX_NAME_LENGTH: usize = 249;
-const SAFE_REPLICAS: usize = 3;
 
 /// Beyond this, a broker that stays away finds the oldest deleted logs unknown and sets them aside.
 const MAX_TOMBSTONES: usize = 100_000;
@@ -144,9 +143,9 @@ impl Draft {
         let registered = self.image.brokers().count();
         let size = registered.max(defaults.announced_brokers).max(1);
         let replicas = match topic.replication_factor.or(defaults.replication_factor) {
-            None => SAFE_REPLICAS.min(size),
+            None => klamm_config::safe_replication_factor(size),
             Some(asked @ 1..) if is_internal_topic(&topic.name) => {
-                registered.clamp(1, asked as usize)
+                self.open_brokers().count().clamp(1, asked as usize)
             }
             Some(asked @ 1..) if asked as usize <= size => asked as usize,
             Some(asked) => {

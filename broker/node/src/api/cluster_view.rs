@@ -36,6 +36,10 @@ impl<'a> ClusterView<'a> {
         view
     }
 
+    pub fn rack_of(&self, broker: &Broker) -> Option<StrBytes> {
+        self.image.rack_of(broker).map(|rack| rack.to_owned().into())
+    }
+
     pub fn cluster_id(&self) -> StrBytes {
         id_text(self.image.cluster_id()).into()
     }

@@ -48,6 +48,24 @@ pub fn required_value(key: &str, value: &Option<StrBytes>) -> Result<String, Fai
     value.ok_or_else(|| invalid_request(format!("{key} has no value; give it one")))
 }
 
+/// The checks that the controller cannot make, since they depend on this broker's file.
+fn check_against_file(
+    config: &BrokerConfig,
+    resource: &ConfigResource,
+    key: &str,
+    value: &str,
+) -> Result<(), Failure> {
+    match resource {
+        ConfigResource::Topic(_) => Ok(()),
+        ConfigResource::Group(_) => (config.check_group_bounds(key, value))
+            .map_err(|it| Failure::new(ResponseError::InvalidConfig, it.to_string())),
+        ConfigResource::Broker(_) | ConfigResource::AllBrokers => {
+            let for_all = *resource == ConfigResource::AllBrokers;
+            config.check_dynamic(key, value, for_all).map_err(|it| invalid_request(it.to_string()))
+        }
+    }
+}
+
 /// One result for each alteration.
 pub async fn alter(
     call: &Call,
@@ -63,10 +81,9 @@ pub async fn alter(
             return Err(invalid_request("the request names this resource twice; name it once"));
         }
         let edits: Vec<_> = edits?;
-        for (key, edit) in edits.iter().filter(|_| kind == GROUP) {
-            if let ConfigEdit::Set(value) = edit {
-                let checked = call.broker.config.check_group_bounds(key, value);
-                checked.map_err(|it| Failure::new(ResponseError::InvalidConfig, it.to_string()))?;
+        for (key, edit) in &edits {
+            if let ConfigEdit::Set(value) | ConfigEdit::Append(value) = edit {
+                check_against_file(&call.broker.config, &resource, key, value)?;
             }
         }
         Ok(ConfigChange { resource, replace_all, edits })

@@ -28,7 +28,7 @@ pub async fn handle(call: &Call, request: DescribeClusterRequest) -> DescribeClu
             .with_broker_id(BrokerId(broker.id))
             .with_host(endpoint.host.clone().into())
             .with_port(endpoint.port.into())
-            .with_rack(broker.rack.clone().map(Into::into))
+            .with_rack(view.rack_of(broker))
             .with_is_fenced(broker.fenced)
     });
     let mut response = DescribeClusterResponse::default()

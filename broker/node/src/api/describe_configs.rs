@@ -40,7 +40,10 @@ fn describe(
     resource: ConfigResource,
 ) -> Result<Vec<Described>, Failure> {
     match resource {
-        ConfigResource::Broker(_) => Ok(settings.describe()),
+        ConfigResource::Broker(_) => {
+            let expected = settings.klamm_expected_brokers.unwrap_or(0);
+            Ok(settings.describe(image.brokers().count().max(expected)))
+        }
         ConfigResource::AllBrokers => Ok(settings.describe_cluster()),
         ConfigResource::Group(id) => Ok(settings.describe_group(image.group_configs(&id))),
         ConfigResource::Topic(name) => {

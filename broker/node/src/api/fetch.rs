@@ -115,7 +115,7 @@ fn brokers_in_rack(call: &Call, rack: &str) -> Vec<NodeId> {
     }
     let image = call.broker.cluster.image();
     let nearby = image.brokers().filter(|broker| {
-        broker.rack.as_deref() == Some(rack) && broker.endpoint(&call.listener).is_some()
+        image.rack_of(broker) == Some(rack) && broker.endpoint(&call.listener).is_some()
     });
     nearby.map(|broker| broker.id).collect()
 }

@@ -47,7 +47,12 @@ impl<'a> LeaderHints<'a> {
             let broker = self.image.broker(id)?;
             let endpoint = broker.endpoint(&self.call.listener)?;
             let (host, port) = (endpoint.host.clone(), endpoint.port);
-            Some(NodeAddress { id, host, port, rack: broker.rack.clone() })
+            Some(NodeAddress {
+                id,
+                host,
+                port,
+                rack: self.image.rack_of(broker).map(str::to_owned),
+            })
         };
         self.named.iter().filter_map(address).collect()
     }

@@ -74,7 +74,7 @@ pub async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
             .with_node_id(BrokerId(broker.id))
             .with_host(endpoint.host.clone().into())
             .with_port(endpoint.port.into())
-            .with_rack(broker.rack.clone().map(Into::into))
+            .with_rack(view.rack_of(broker))
     });
     let mut response = MetadataResponse::default()
         .with_brokers(brokers.collect())

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod configs;
+mod cordons;
 mod elections;
 mod reassignment;
 mod storage;
