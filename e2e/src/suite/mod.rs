@@ -6,6 +6,7 @@ mod clients;
 mod durability;
 pub(crate) mod isolation;
 mod operation;
+mod settings;
 mod tools;
 
 use std::fmt::Write;
@@ -60,6 +61,9 @@ fn scenarios(server: &Server) -> Vec<(String, Scenario)> {
             operation::a_bad_setting_is_refused_with_its_place,
             operation::malformed_requests_are_logged_and_the_cluster_serves_on,
             operation::probes_and_metrics_answer,
+            settings::the_older_address_keys_say_where_to_listen_and_what_to_advertise,
+            settings::threads_and_socket_buffers_are_as_set,
+            settings::each_key_that_has_no_effect_says_so_at_the_start,
         );
     }
     for client in Client::ALL {

@@ -13,4 +13,5 @@ mod produce;
 mod retention;
 mod scenarios;
 mod seeded;
+mod settings;
 mod transactions;

@@ -4,6 +4,7 @@
 mod connect;
 mod jvm;
 mod mirror_maker;
+mod oldest;
 mod spring;
 mod streams;
 
@@ -24,13 +25,18 @@ use crate::wait::{self, PATIENCE};
 
 type Scenario = fn(&Site) -> Result<()>;
 
-const SCENARIOS: [(&str, Scenario); 6] = [
+const SCENARIOS: [(&str, Scenario); 8] = [
     ("streams_counts_exactly_through_kills", streams::counts_exactly_through_kills),
     ("connect_outlives_a_worker", connect::outlives_a_worker),
     ("mirror_maker_moves_a_group_there_and_back", mirror_maker::moves_a_group_there_and_back),
     ("spring_follows_growth_in_a_classic_group", |site| spring::follows_growth(site, "classic")),
     ("spring_follows_growth_in_a_consumer_group", |site| spring::follows_growth(site, "consumer")),
     ("spring_evicts_a_slow_listener", spring::evicts_a_slow_listener),
+    ("oldest_java_client_transacts_and_commits", oldest::java_0_11_transacts_and_commits),
+    (
+        "oldest_librdkafka_works_with_api_version_request_off",
+        oldest::librdkafka_works_with_api_version_request_off,
+    ),
 ];
 
 const SETTINGS: [&str; 4] = [
