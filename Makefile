@@ -7,7 +7,7 @@
 #   make compat                 Klamm's replies against Kafka's, its tools, JVM applications, two clients' own suites
 #   make images                 target/images/klamm-broker.tar and klamm-operator.tar
 #   make push REGISTRY=...      publish both images
-#   make soak [ROUNDS=5]        fresh simulator seeds and the process faults, until one fails
+#   make soak [MINUTES=30]      fresh simulator seeds beside real faults, until one loses something
 #   make bench [ARGS=...]       the benchmark beside Apache Kafka
 #
 # CONTEXT=name REGISTRY=host/path puts demo, test and e2e on a cluster of yours.
@@ -25,9 +25,8 @@ export PATH := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/klamm/tools/bin:$(PATH)
 # The profile of `images`, `push` and `bench`.
 PROFILE = release
 
-# How long `soak` runs. Each seed takes about five seconds.
-ROUNDS = 5
-SEEDS = 40
+# How long `soak` runs.
+MINUTES = 30
 
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 STATIC = $(TARGET)/$(shell rustc --print host-tuple)
@@ -92,14 +91,10 @@ bench: workspace
 	$(E2E) bench --broker $(STATIC)/$(PROFILE)/klamm-broker $(ARGS)
 
 soak: workspace
-	@scripts/tools go javac mvn
-	scripts/images quick $(QUICK_IMAGES)
-	for round in $$(seq $(ROUNDS)); do \
-	  first=$$(($$(od -An -N4 -tu4 /dev/urandom))); seeds=$$first..$$((first + $(SEEDS))); \
-	  echo "==> Round $$round of $(ROUNDS): KLAMM_SEEDS=$$seeds"; \
-	  KLAMM_SEEDS=$$seeds cargo test --workspace --locked --test sim seeded:: || exit; \
-	  $(E2E) processes --broker $(STATIC)/quick/klamm-broker durability:: || exit; \
-	done
+	@scripts/tools go javac mvn kcat
+	scripts/build-static quick klamm-broker
+	cargo build --locked --profile quick -p klamm-sim
+	$(E2E) soak --broker $(STATIC)/quick/klamm-broker --simulator $(TARGET)/quick/klamm-sim --minutes $(MINUTES) $(ARGS)
 
 # The same selection as `cargo test --workspace`, so that the two share every compiled crate.
 workspace:

@@ -113,9 +113,7 @@ impl History {
                 checker.acknowledged(&number.to_string(), *place)?;
             }
         }
-        let records = records.iter().map(|&Stored { partition, offset, ref value, .. }| {
-            (Place { partition, offset }, value.clone())
-        });
+        let records = records.iter().cloned().map(Stored::into_placed);
         checker.read_topic(records).with_context(|| format!("in what {reader} read"))
     }
 

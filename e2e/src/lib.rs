@@ -14,5 +14,6 @@ pub mod kubernetes;
 pub mod paths;
 pub mod process;
 pub mod runner;
+pub mod soak;
 pub mod suite;
 pub mod wait;

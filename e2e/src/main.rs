@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use klamm_e2e::{bench, compat, kubernetes, suite};
+use klamm_e2e::{bench, compat, kubernetes, soak, suite};
 
 /// Klamm's end-to-end scenarios and benchmark.
 #[derive(Parser)]
@@ -17,6 +17,8 @@ enum Command {
     Compat(compat::Command),
     /// Measure Klamm beside Apache Kafka
     Bench(bench::Options),
+    /// Inflict random faults on broker processes, and check that nothing is lost
+    Soak(soak::Options),
     /// Build the Go and Java client programs, with Java's warnings as errors
     BuildClients,
 }
@@ -27,6 +29,7 @@ fn main() -> Result<ExitCode> {
         Command::Kubernetes(command) => kubernetes::run(command),
         Command::Compat(command) => compat::run(command),
         Command::Bench(options) => bench::run(&options),
+        Command::Soak(options) => soak::run(options),
         Command::BuildClients => suite::build_clients().map(|()| ExitCode::SUCCESS),
     }
 }

@@ -2,8 +2,8 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{Read, Seek, Write};
-use std::process::{Child, Command, ExitStatus};
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -65,6 +65,34 @@ impl Drop for Process {
         // Both fail only if the process is gone already.
         let _ = self.child.kill();
         let _ = self.child.wait();
+    }
+}
+
+/// A process that answers with lines, and keeps deadlines of its own.
+pub struct Dialogue {
+    pub process: Process,
+    orders: ChildStdin,
+    replies: BufReader<ChildStdout>,
+}
+
+impl Dialogue {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        let mut process = Process::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
+        let orders = process.child.stdin.take().expect("it is piped");
+        let replies = BufReader::new(process.child.stdout.take().expect("it is piped"));
+        Ok(Self { process, orders, replies })
+    }
+
+    pub fn ask(&mut self, order: &str) -> Result<String> {
+        writeln!(self.orders, "{order}")?;
+        self.listen()
+    }
+
+    pub fn listen(&mut self) -> Result<String> {
+        let mut line = String::new();
+        let has_ended = self.replies.read_line(&mut line)? == 0;
+        ensure!(!has_ended, "`{}` failed, as it says above", self.process.name);
+        Ok(line.trim_end().to_owned())
     }
 }
 

@@ -73,9 +73,19 @@ func numbered(flags *flag.FlagSet) func(context.Context, target) error {
 }
 
 // dump prints "PARTITION OFFSET CODEC VALUE" for every record below the latest offsets.
-func dump(*flag.FlagSet) func(context.Context, target) error {
+func dump(flags *flag.FlagSet) func(context.Context, target) error {
+	committed := flags.Bool("committed", false, "leave out aborted transactions, and wait for open ones")
 	return func(ctx context.Context, to target) error {
-		client, err := to.client(append(quickRetries, kgo.ConsumeTopics(to.topic))...)
+		isolation := kgo.ReadUncommitted()
+		if *committed {
+			isolation = kgo.ReadCommitted()
+		}
+		client, err := to.client(append(quickRetries,
+			kgo.ConsumeTopics(to.topic),
+			kgo.FetchIsolationLevel(isolation),
+			// A partition may end with a transaction's marker.
+			kgo.KeepControlRecords(),
+		)...)
 		if err != nil {
 			return err
 		}
@@ -98,8 +108,10 @@ func dump(*flag.FlagSet) func(context.Context, target) error {
 				return fmt.Errorf("short of the offsets %v: %w", ends, err)
 			}
 			for record := range fetches.RecordsAll() {
-				codec := codecs[record.Attrs.CompressionType()].name
-				fmt.Fprintf(output, "%d %d %s %s\n", record.Partition, record.Offset, codec, record.Value)
+				if !record.Attrs.IsControl() {
+					codec := codecs[record.Attrs.CompressionType()].name
+					fmt.Fprintf(output, "%d %d %s %s\n", record.Partition, record.Offset, codec, record.Value)
+				}
 				if record.Offset+1 >= ends[record.Partition] {
 					delete(ends, record.Partition)
 				}

@@ -31,6 +31,10 @@ var commands = map[string]command{
 	"dump":       dump,
 	"describe":   describe,
 	"load":       load,
+	"witness":    witness,
+	"gaps":       gaps,
+	"flood":      flood,
+	"probe":      probe,
 }
 
 const usage = `usage: franz COMMAND -brokers HOST:PORT,... -topic NAME [flags]
@@ -42,6 +46,10 @@ const usage = `usage: franz COMMAND -brokers HOST:PORT,... -topic NAME [flags]
   dump        print every record with its partition, offset and codec
   describe    print the topic's leaders, replicas and configs
   load        generate the benchmark's load
+  witness     write and read for the fault run, and print every event
+  gaps        write steadily and print the longest gap between acknowledgements
+  flood       write to every partition as fast as possible
+  probe       wait until every partition serves a write and a read
   idle        wait for a signal, which keeps a pod with no shell alive
 
 "franz COMMAND -h" lists a command's flags.`

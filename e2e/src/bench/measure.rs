@@ -1,9 +1,7 @@
 //! One workload on one cluster: a warm-up, the runs, and the checks that make them count.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
-use std::process::{ChildStdin, ChildStdout, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -16,7 +14,7 @@ use super::{Options, usage};
 use crate::clients::Target;
 use crate::clients::franz::Franz;
 use crate::cluster::{Cluster, Node, Server, Site, ensure_whole};
-use crate::process::Process;
+use crate::process::Dialogue;
 
 const TOPIC: &str = "bench";
 /// Rare enough that the Metadata requests do not show in the brokers' CPU.
@@ -59,8 +57,8 @@ pub fn measure(site: &Site, workload: &Workload, options: &Options) -> Result<Ve
         fs::write(file, pids + "\n")?;
     }
     let mut runs = Vec::new();
-    for number in 1..=options.runs {
-        let run = while_whole(&target, || generator.measure(options.seconds, &brokers))?;
+    for number in 1..=options.runs() {
+        let run = while_whole(&target, || generator.measure(options.run_seconds(), &brokers))?;
         eprintln!(
             "{label}: run {number}: {:.0} records/s, {:.2} µs of broker CPU each",
             run.load.records as f64 / run.load.seconds,
@@ -116,31 +114,20 @@ fn log_end(node: &Node, partition: i32) -> Result<u64> {
 }
 
 /// `franz load`, which stays connected between runs.
-struct Generator {
-    process: Process,
-    orders: ChildStdin,
-    reports: BufReader<ChildStdout>,
-}
+struct Generator(Dialogue);
 
 impl Generator {
     fn start(target: &Target, workload: &Workload) -> Result<Self> {
         let mut command = Franz::local()?.command("load", target);
-        command.args(workload.generator_flags()).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut process = Process::spawn(&mut command)?;
-        let orders = process.child.stdin.take().expect("it is piped");
-        let reports = BufReader::new(process.child.stdout.take().expect("it is piped"));
-        Ok(Self { process, orders, reports })
+        Dialogue::start(command.args(workload.generator_flags())).map(Self)
     }
 
     fn run(&mut self, seconds: u32) -> Result<Load> {
-        writeln!(self.orders, "{seconds}")?;
-        let mut line = String::new();
-        ensure!(self.reports.read_line(&mut line)? > 0, "the generator failed, as it says above");
-        Ok(serde_json::from_str(&line)?)
+        Ok(serde_json::from_str(&self.0.ask(&seconds.to_string())?)?)
     }
 
     fn measure(&mut self, seconds: u32, brokers: &[u32]) -> Result<Run> {
-        let generator = [self.process.child.id()];
+        let generator = [self.0.process.child.id()];
         let before = (usage::cpu_seconds(brokers)?, usage::cpu_seconds(&generator)?);
         let load = self.run(seconds)?;
         Ok(Run {

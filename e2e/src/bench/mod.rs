@@ -2,8 +2,11 @@
 //! with the same files and client, one after the other. Progress goes to standard error, and a
 //! Markdown report to standard output.
 
+mod failover;
 mod measure;
 mod report;
+mod restart;
+mod saturation;
 mod usage;
 mod workloads;
 
@@ -14,11 +17,16 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 
-use crate::clients::kafka;
+use crate::clients::{franz, kafka};
 use crate::cluster::{Server, Site};
 use crate::paths;
+use crate::suite::isolation;
 use report::Comparison;
-use workloads::{WORKLOADS, Workload};
+use workloads::WORKLOADS;
+
+const FAILOVER: &str = "failover";
+const RESTART: &str = "restart";
+const SATURATION: &str = "saturation";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -29,24 +37,32 @@ pub struct Options {
     #[arg(
         long = "workload",
         value_name = "NAME",
-        value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|workload| workload.name))
+        value_parser = PossibleValuesParser::new(
+            WORKLOADS.iter().map(|workload| workload.name).chain([FAILOVER, RESTART, SATURATION])
+        )
     )]
     workloads: Vec<String>,
     /// Measure one of the two alone
     #[arg(long)]
     only: Option<Side>,
-    /// How many runs the median is taken over
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
-    runs: u32,
-    /// The length of a run
-    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..))]
-    seconds: u32,
+    /// How many runs the median is taken over [default: 5, and 3 for failover and restart]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: Option<u32>,
+    /// The length of a run [default: 8, and 600 for saturation]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: Option<u32>,
     /// How long Kafka's JVM is warmed on the workload. Less than the default flatters Klamm
     #[arg(long, value_name = "SECONDS", default_value_t = 90)]
     warm_up: u32,
     /// The same for Klamm, where only the clients have to connect and settle
     #[arg(long, value_name = "SECONDS", default_value_t = 5)]
     klamm_warm_up: u32,
+    /// How much the broker holds in restart
+    #[arg(long, default_value_t = 10 << 10, value_parser = clap::value_parser!(u32).range(1..))]
+    mebibytes: u32,
+    /// The niceness of saturation's spinners. At 19 they take only what other work leaves
+    #[arg(long, default_value_t = 0)]
+    niceness: u8,
     /// Add a line to each server.properties
     #[arg(long = "set", value_name = "KEY=VALUE")]
     settings: Vec<String>,
@@ -61,54 +77,112 @@ enum Side {
     Kafka,
 }
 
+impl Options {
+    fn runs(&self) -> u32 {
+        self.runs.unwrap_or(5)
+    }
+
+    fn run_seconds(&self) -> u32 {
+        self.seconds.unwrap_or(8)
+    }
+
+    fn chooses(&self, name: &str) -> bool {
+        self.workloads.is_empty() || self.workloads.iter().any(|chosen| chosen == name)
+    }
+}
+
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let mut servers = [None, None];
+    let mut bench = Bench { options, klamm: None, kafka: None };
     if options.only != Some(Side::Kafka) {
         let binary = options.broker.as_ref().context("name a klamm-broker with --broker")?;
-        servers[0] = Some(Server::klamm(binary)?);
+        bench.klamm = Some(Server::klamm(binary)?);
     }
     if options.only != Some(Side::Klamm) {
         kafka::classpath()?;
-        servers[1] = Some(Server::Kafka);
+        bench.kafka = Some(Server::Kafka);
     }
-    println!("{}", report::preamble(options));
+    if options.chooses(FAILOVER) {
+        // First, since there is no network to fetch its modules from afterwards.
+        franz::program()?;
+        isolation::enter_if_possible()?;
+    }
+
     let mut comparisons = Vec::new();
-    let is_chosen = |name| options.workloads.iter().any(|chosen| chosen == name);
-    for workload in WORKLOADS {
-        if options.workloads.is_empty() || is_chosen(workload.name) {
-            let runs_on = |server: &Option<Server>| match server {
-                Some(server) => measure_afresh(server, workload, options),
-                None => Ok(Vec::new()),
-            };
-            let (klamm, kafka) = (runs_on(&servers[0])?, runs_on(&servers[1])?);
-            comparisons.push(Comparison { workload, klamm, kafka });
-        }
+    for workload in WORKLOADS.iter().filter(|workload| options.chooses(workload.name)) {
+        let (klamm, kafka) = bench.on_both(workload.name, workload.broker_settings, |site| {
+            measure::measure(site, workload, options)
+        })?;
+        comparisons.push(Comparison { workload, klamm, kafka });
     }
-    print!("{}", report::table(&comparisons));
+    if !comparisons.is_empty() {
+        println!("{}\n{}", report::preamble(options), report::table(&comparisons));
+    }
+    let strikes = options.runs.unwrap_or(3);
+    if options.chooses(RESTART) {
+        let mebibytes = options.mebibytes;
+        let (klamm, kafka) =
+            bench.on_both(RESTART, &[], |site| restart::measure(site, strikes, mebibytes))?;
+        println!("{}", restart::table(&klamm, &kafka, mebibytes));
+    }
+    if options.chooses(SATURATION) {
+        let seconds = options.seconds.unwrap_or(600);
+        let measure = |site: &Site| saturation::measure(site, seconds, options.niceness);
+        println!("{}", bench.afresh(bench.klamm.as_ref(), SATURATION, &[], measure)?);
+    }
+    // Last, since it alone needs root.
+    if options.chooses(FAILOVER) {
+        let (klamm, kafka) =
+            bench.on_both(FAILOVER, &[], |site| failover::measure(site, strikes))?;
+        println!("{}", failover::table(&klamm, &kafka));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Deletes the data whatever happens, since it may be many gigabytes. The logs stay.
-fn measure_afresh(
-    server: &Server,
-    workload: &Workload,
-    options: &Options,
-) -> Result<Vec<measure::Run>> {
-    let settings = workload.broker_settings.iter().map(|&setting| setting.to_owned());
-    let site = Site {
-        server: server.clone(),
-        directory: paths::built().join("bench"),
-        settings: settings.chain(options.settings.iter().cloned()).collect(),
-    };
-    site.clear()?;
-    let runs = measure::measure(&site, workload, options);
-    let deleted = (0..workload.brokers).try_for_each(|id| fs::remove_dir_all(site.volume(id)));
-    let runs = runs.with_context(|| {
-        let logs = site.directory.display();
-        format!("{} on {} does not count; the logs are in {logs}", workload.name, server.name())
-    })?;
-    deleted?;
-    // The next cluster must not pay for this one's dirty pages.
-    rustix::fs::sync();
-    Ok(runs)
+/// A side that is not measured has no server, and its figures are empty.
+struct Bench<'a> {
+    options: &'a Options,
+    klamm: Option<Server>,
+    kafka: Option<Server>,
+}
+
+impl Bench<'_> {
+    /// Gives Klamm's figures, and Kafka's.
+    fn on_both<T: Default>(
+        &self,
+        name: &str,
+        settings: &[&str],
+        measure: impl Fn(&Site) -> Result<T>,
+    ) -> Result<(T, T)> {
+        let on = |server: &Option<Server>| self.afresh(server.as_ref(), name, settings, &measure);
+        Ok((on(&self.klamm)?, on(&self.kafka)?))
+    }
+
+    /// Deletes the data whatever happens, since it may be many gigabytes. The logs stay.
+    fn afresh<T: Default>(
+        &self,
+        server: Option<&Server>,
+        name: &str,
+        settings: &[&str],
+        measure: impl Fn(&Site) -> Result<T>,
+    ) -> Result<T> {
+        let Some(server) = server else { return Ok(T::default()) };
+        let settings = settings.iter().map(|&setting| setting.to_owned());
+        let site = Site {
+            server: server.clone(),
+            directory: paths::built().join("bench").join(name),
+            settings: settings.chain(self.options.settings.iter().cloned()).collect(),
+        };
+        site.clear()?;
+        let figures = measure(&site);
+        let mut volumes = (0..).map(|id| site.volume(id)).take_while(|volume| volume.exists());
+        let deleted = volumes.try_for_each(fs::remove_dir_all);
+        let figures = figures.with_context(|| {
+            let logs = site.directory.display();
+            format!("{name} on {} does not count; the logs are in {logs}", server.name())
+        })?;
+        deleted?;
+        // The next cluster must not pay for this one's dirty pages.
+        rustix::fs::sync();
+        Ok(figures)
+    }
 }

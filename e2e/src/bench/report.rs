@@ -33,7 +33,7 @@ fn net(latency_ms: Option<f64>, workload: &Workload) -> Option<f64> {
 }
 
 pub fn preamble(options: &Options) -> String {
-    let Options { runs, seconds, warm_up, .. } = options;
+    let (runs, seconds, warm_up) = (options.runs(), options.run_seconds(), options.warm_up);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let jdk = kafka::newest_jdk().and_then(|home| kafka::jdk_version(&home));
     let jdk = jdk.map_or("the default JDK".to_owned(), |version| format!("JDK {version}"));
@@ -64,6 +64,31 @@ pub fn table(comparisons: &[Comparison]) -> String {
         }
     }
     text + &comparisons.iter().flat_map(caveats).collect::<String>()
+}
+
+/// Some times in seconds for each row of a table. A side that was not measured has no rows.
+pub type Figures = Vec<Vec<f64>>;
+
+/// Each of `rows` is a name and Klamm's target.
+pub fn seconds_table(
+    title: &str,
+    rows: &[(&str, f64)],
+    klamm: &Figures,
+    kafka: &Figures,
+) -> String {
+    let mut text = format!(
+        "| {title} | Kafka median, s | Kafka worst, s | Klamm median, s | Klamm worst, s | Target, s |\n\
+         |---|--:|--:|--:|--:|--:|\n"
+    );
+    for (index, (name, target)) in rows.iter().enumerate() {
+        let cells =
+            |side: &Figures| match Spread::of(side.get(index).into_iter().flatten().copied()) {
+                Some(Spread { median, highest, .. }) => format!("{median:.2} | {highest:.2}"),
+                None => " | ".to_owned(),
+            };
+        text += &format!("| {name} | {} | {} | {target} |\n", cells(kafka), cells(klamm));
+    }
+    text
 }
 
 /// Says where the generator, and not the brokers, may have set the pace.
@@ -125,6 +150,13 @@ mod tests {
             Run { load, broker_cpu_seconds, ..Run::default() }
         };
         figures.iter().map(run).collect()
+    }
+
+    #[test]
+    fn times_give_their_median_and_their_worst() {
+        let text =
+            seconds_table("Gap", &[("killed", 1.0)], &vec![vec![0.9, 0.3, 0.4]], &Vec::new());
+        assert!(text.ends_with("| killed |  |  | 0.40 | 0.90 | 1 |\n"), "{text}");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! What processes use, as Linux reports it.
+//! What processes and the machine use, as Linux reports it.
 
 use std::fs;
 
@@ -19,6 +19,26 @@ pub fn cpu_seconds(pids: &[u32]) -> Result<f64> {
 pub fn largest_resident_bytes(pids: &[u32]) -> Result<u64> {
     let larger = |most: u64, &pid| anyhow::Ok(most.max(stat(pid, RESIDENT_PAGES)?));
     Ok(pids.iter().try_fold(0, larger)? * rustix::param::page_size() as u64)
+}
+
+/// The time of all cores since the boot.
+pub struct MachineTicks {
+    total: u64,
+    idle: u64,
+}
+
+pub fn machine_ticks() -> Result<MachineTicks> {
+    let text = fs::read_to_string("/proc/stat")?;
+    // User, nice, system, idle, I/O wait, two kinds of interrupt, and steal.
+    let ticks = text.split_whitespace().skip(1).take(8).map(str::parse);
+    let ticks = ticks.collect::<Result<Vec<u64>, _>>()?;
+    Ok(MachineTicks { total: ticks.iter().sum(), idle: ticks.iter().skip(3).take(2).sum() })
+}
+
+impl MachineTicks {
+    pub fn busy_share_since(&self, earlier: &Self) -> f64 {
+        1.0 - self.idle.saturating_sub(earlier.idle) as f64 / (self.total - earlier.total) as f64
+    }
 }
 
 fn stat(pid: u32, field: usize) -> Result<u64> {

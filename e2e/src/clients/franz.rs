@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
+use klamm_checker::Place;
 
 use super::{Target, built_once};
 use crate::paths;
@@ -59,10 +60,15 @@ impl Franz {
     pub fn dump(&self, target: &Target) -> Result<Vec<Stored>> {
         parse_dump(&self.command("dump", target).text()?)
     }
+
+    /// Without aborted transactions. It waits for open ones to end.
+    pub fn dump_committed(&self, target: &Target) -> Result<Vec<Stored>> {
+        parse_dump(&self.command("dump", target).arg("-committed").text()?)
+    }
 }
 
 /// Reads the output of `franz dump`.
-fn parse_dump(output: &str) -> Result<Vec<Stored>> {
+pub(super) fn parse_dump(output: &str) -> Result<Vec<Stored>> {
     let parse = |line: &str| {
         let mut fields = line.splitn(4, ' ');
         Some(Stored {
@@ -83,4 +89,11 @@ pub struct Stored {
     /// The compression of the batch that holds it.
     pub codec: String,
     pub value: String,
+}
+
+impl Stored {
+    /// As the checker takes it.
+    pub fn into_placed(self) -> (Place, String) {
+        (Place { partition: self.partition, offset: self.offset }, self.value)
+    }
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::built_once;
 use super::franz::Stored;
+use crate::cluster::files_in;
 use crate::paths;
 use crate::process::{Run, tethered};
 
@@ -21,18 +22,23 @@ pub fn tool(name: &str) -> Command {
 
 /// Runs `clients/java/JavaClient.java`.
 pub fn java_client() -> Result<Command> {
+    java_program("JavaClient")
+}
+
+/// Runs a class of `clients/java`.
+pub fn java_program(class: &str) -> Result<Command> {
     let mut command = tool("class");
-    command.env("CLASSPATH", java_classes()?).arg("JavaClient");
+    command.env("CLASSPATH", java_classes()?).arg(class);
     Ok(command)
 }
 
-/// Downloads Kafka if need be, and compiles the Java client against it.
+/// Downloads Kafka if need be, and compiles the Java programs against it.
 pub fn java_classes() -> Result<PathBuf> {
     static BUILT: OnceLock<Result<PathBuf, String>> = OnceLock::new();
     built_once(&BUILT, || {
         let classes = paths::built().join("java");
-        let source = paths::repository().join("e2e/clients/java/JavaClient.java");
-        compile(&[source], &classpath()?, &classes)?;
+        let sources = files_in(&paths::repository().join("e2e/clients/java"), "java")?;
+        compile(&sources, &classpath()?, &classes)?;
         Ok(classes)
     })
 }

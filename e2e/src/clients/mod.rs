@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use anyhow::{Result, anyhow};
 
 use crate::process::{Run, tethered};
-use franz::Franz;
+use franz::{Franz, Stored};
 
 /// A topic, and how to reach it.
 #[derive(Clone, Debug)]
@@ -92,6 +92,14 @@ impl Client {
         };
         Ok(output?.lines().map(str::to_owned).collect())
     }
+}
+
+/// As [`Franz::dump_committed`], but it stops at an open transaction, and does not learn the codecs.
+pub fn dump_committed_with_librdkafka(Target { brokers, topic }: &Target) -> Result<Vec<Stored>> {
+    let mut kcat = tethered("kcat");
+    kcat.args(["-C", "-b", brokers, "-t", topic, "-o", "beginning", "-e"]);
+    kcat.args(["-Xisolation.level=read_committed", "-Xfetch.wait.max.ms=10"]);
+    franz::parse_dump(&kcat.args(["-f", "%p %o unknown %s\\n"]).text()?)
 }
 
 /// Builds a client program once, however many scenarios ask for it.

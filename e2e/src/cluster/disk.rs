@@ -1,4 +1,5 @@
-//! A filesystem that can lose power. SIGKILL alone keeps the page cache, so it tests no syncing.
+//! A filesystem that can fill, and lose power. SIGKILL alone keeps the page cache, so it tests no
+//! syncing.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -6,12 +7,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
 use rustix::ioctl::{Opcode, Setter, ioctl};
 
 use crate::process::Run;
 
-/// The image is sparse. It is large so that no broker finds it nearly full.
-const IMAGE_BYTES: u64 = 16 << 30;
+/// The image is sparse.
+const IMAGE_BYTES: u64 = 1 << 30;
+const BLOCK_BYTES: u64 = 4096;
 const EXT4_IOC_SHUTDOWN: Opcode = 0x8004_587D;
 /// Flush neither data nor the filesystem's own journal.
 const NO_LOG_FLUSH: u32 = 2;
@@ -29,17 +33,40 @@ impl Disk {
             Self { image: mount_point.with_extension("img"), mount_point: mount_point.into() };
         File::create_new(&disk.image)?.set_len(IMAGE_BYTES)?;
         Command::new("mkfs.ext4")
-            .args(["-q", "-T", "largefile", "-E", "lazy_itable_init=1,lazy_journal_init=1"])
+            // No blocks are kept for root, which the brokers run as.
+            .args(["-q", "-m", "0", "-b", &BLOCK_BYTES.to_string()])
+            .args(["-E", "lazy_itable_init=1,lazy_journal_init=1"])
             .arg(&disk.image)
             .text()?;
         disk.mount()?;
         Ok(disk)
     }
 
-    /// Drops whatever has not been synced. Nothing more reaches the image afterwards.
-    pub fn cut_power(&self) -> Result<()> {
+    /// Takes every free block, as another user of the filesystem might.
+    pub fn fill(&self) -> Result<()> {
+        self.root()?;
+        let ballast = File::create(self.ballast())?;
+        // It keeps what it got before it ran out.
+        let outcome = fallocate(&ballast, FallocateFlags::empty(), 0, IMAGE_BYTES);
+        ensure!(outcome == Err(Errno::NOSPC), "filling the disk gave {outcome:?}");
+        Ok(())
+    }
+
+    /// Undoes [`Self::fill`], if there is anything to undo.
+    pub fn free(&self) -> Result<()> {
+        if self.ballast().exists() {
+            fs::remove_file(self.ballast())?;
+        }
+        Ok(())
+    }
+
+    fn ballast(&self) -> PathBuf {
+        self.mount_point.join("ballast")
+    }
+
+    /// With nothing mounted on the folder, a fault would strike the machine's own filesystem.
+    fn root(&self) -> Result<File> {
         let root = File::open(&self.mount_point)?;
-        // On a folder with nothing mounted, the ioctl would shut down the machine's own filesystem.
         let device = root.metadata()?.dev();
         let (major, minor) = (rustix::fs::major(device as _), rustix::fs::minor(device as _));
         let backing =
@@ -51,6 +78,12 @@ impl Disk {
             self.mount_point.display(),
             image.display()
         );
+        Ok(root)
+    }
+
+    /// Drops whatever has not been synced. Nothing more reaches the image afterwards.
+    pub fn cut_power(&self) -> Result<()> {
+        let root = self.root()?;
         #[expect(unsafe_code, reason = "rustix has no wrapper for this ioctl")]
         // SAFETY: this request reads one u32 through its argument, and writes nothing.
         unsafe { ioctl(&root, Setter::<EXT4_IOC_SHUTDOWN, u32>::new(NO_LOG_FLUSH)) }?;

@@ -1,6 +1,8 @@
-//! Real broker processes on loopback: Klamm or Apache Kafka, from the same `server.properties`.
+//! Real broker processes: Klamm or Apache Kafka, from the same `server.properties`.
 
 mod disk;
+mod leaders;
+mod network;
 mod node;
 mod ports;
 
@@ -14,6 +16,8 @@ use klamm_protocol::NodeId;
 use rustix::process::Signal;
 
 pub use disk::Disk;
+pub use leaders::ActiveController;
+pub use network::{Host, Network};
 pub use node::{Node, Server};
 pub use ports::free_address;
 
@@ -48,16 +52,31 @@ impl Site {
 pub struct Cluster {
     /// A node's id is its position.
     pub nodes: Vec<Node>,
+    network: Option<Network>,
 }
 
 impl Cluster {
-    /// Returns once every node serves.
+    /// On loopback. Returns once every node serves.
     pub fn start(site: &Site, size: NodeId) -> Result<Self> {
-        let nodes = (0..size).map(|id| Node::new(site, id)).collect::<Result<Vec<_>>>()?;
+        Self::start_on(None, site, size)
+    }
+
+    /// With a network namespace for each node, so that their links can be cut. Needs root.
+    pub fn start_apart(site: &Site, size: NodeId) -> Result<Self> {
+        Self::start_on(Some(Network::create(&site.directory, size)?), site, size)
+    }
+
+    pub fn network(&mut self) -> Result<&mut Network> {
+        self.network.as_mut().context("this cluster is on loopback; start it apart")
+    }
+
+    fn start_on(network: Option<Network>, site: &Site, size: NodeId) -> Result<Self> {
+        let nodes = (0..size).map(|id| Node::new(site, id, network.as_ref()));
+        let nodes = nodes.collect::<Result<Vec<_>>>()?;
         for node in &nodes {
             node.configure(&nodes, &site.settings)?;
         }
-        let mut cluster = Self { nodes };
+        let mut cluster = Self { nodes, network };
         cluster.revive()?;
         Ok(cluster)
     }
@@ -82,11 +101,13 @@ impl Cluster {
 
     /// SIGTERM for all at once. Each must exit with 0.
     pub fn stop(&mut self) -> Result<()> {
-        self.end(Signal::TERM)
+        // Kafka's last node waits minutes for a quorum to approve its shutdown. It has nothing to
+        // save either, since it keeps no records in its own memory.
+        self.end(if self.nodes[0].is_kafka() { Signal::KILL } else { Signal::TERM })
     }
 
     fn end(&mut self, signal: Signal) -> Result<()> {
-        self.nodes.iter_mut().try_for_each(|node| node.begin_ending(signal))?;
+        self.nodes.iter_mut().try_for_each(|node| node.signal(signal))?;
         self.nodes.iter_mut().try_for_each(|node| node.await_end(signal))
     }
 
@@ -146,6 +167,18 @@ impl Cluster {
     pub fn await_all_whole(&mut self) -> Result<()> {
         let topics = block_on(Client::new(&self.bootstrap()).metadata())?.topics;
         topics.iter().try_for_each(|topic| self.await_whole(&topic.name))
+    }
+
+    /// Waits until any one node could be lost: every ISR is whole, and so is Klamm's quorum.
+    pub fn await_sound(&mut self) -> Result<()> {
+        self.wait_until("every node is ready", |cluster| {
+            cluster.nodes.iter().filter(|node| !node.is_kafka()).try_for_each(|node| {
+                let (status, reason) = node.http_get("/readyz")?;
+                ensure!(status == 200, "node {} says: {reason}", node.id);
+                Ok(())
+            })
+        })?;
+        self.await_all_whole()
     }
 
     /// Waits until every node sees a leader and a whole ISR for each of the topic's partitions.

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use klamm_protocol::NodeId;
 use rustix::process::Signal;
 
+use super::network::{self, Host, Network};
 use super::{Site, files_in, ports};
 use crate::clients::kafka;
 use crate::process::{Process, tethered};
@@ -59,21 +60,27 @@ pub struct Node {
     properties: PathBuf,
     log: PathBuf,
     data: PathBuf,
+    namespace: Option<PathBuf>,
     process: Option<Process>,
 }
 
 impl Node {
-    pub(super) fn new(site: &Site, id: NodeId) -> Result<Self> {
+    pub(super) fn new(site: &Site, id: NodeId, network: Option<&Network>) -> Result<Self> {
         fs::create_dir_all(site.volume(id))?;
+        let address = |port: u16| match network {
+            Some(network) => Ok(SocketAddr::from((network.address(Host::Node(id)), port))),
+            None => ports::free_address(),
+        };
         Ok(Self {
             id,
-            client_address: ports::free_address()?,
-            controller_address: ports::free_address()?,
-            http_address: ports::free_address()?,
+            client_address: address(9092)?,
+            controller_address: address(9093)?,
+            http_address: address(9094)?,
             server: site.server.clone(),
             properties: site.directory.join(format!("node-{id}.properties")),
             log: site.directory.join(format!("node-{id}.log")),
             data: site.volume(id).join("data"),
+            namespace: network.map(|network| network.namespace(id).to_owned()),
             process: None,
         })
     }
@@ -104,34 +111,45 @@ impl Node {
     /// Does nothing if the node is up, and does not wait for it to serve.
     pub fn start(&mut self) -> Result<()> {
         if self.process.is_none() {
-            let process = Server::spawn(self.server.command().arg(&self.properties), &self.log)?;
-            self.process = Some(process);
+            let mut command = self.server.command();
+            if let Some(namespace) = &self.namespace {
+                command = network::inside(namespace, &command);
+            }
+            self.process = Some(Server::spawn(command.arg(&self.properties), &self.log)?);
         }
         Ok(())
     }
 
     pub fn end(&mut self, signal: Signal) -> Result<()> {
-        self.begin_ending(signal)?;
+        self.signal(signal)?;
         self.await_end(signal)
     }
 
-    pub(super) fn begin_ending(&mut self, signal: Signal) -> Result<()> {
-        // Kafka's last node waits minutes for a quorum to approve its shutdown. It has nothing to
-        // save either, since it keeps no records in its own memory.
-        let signal = if self.server == Server::Kafka { Signal::KILL } else { signal };
+    /// Kills the node, and leaves it nothing of its data.
+    pub fn wipe(&mut self) -> Result<()> {
+        self.end(Signal::KILL)?;
+        Ok(fs::remove_dir_all(&self.data)?)
+    }
+
+    /// Does nothing if the node is down.
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
         self.process.as_mut().map_or(Ok(()), |process| process.signal(signal))
     }
 
     pub(super) fn await_end(&mut self, signal: Signal) -> Result<()> {
         let Some(mut process) = self.process.take() else { return Ok(()) };
         let status = process.wait(PATIENCE)?;
-        let was_killed = signal == Signal::KILL || self.server == Server::Kafka;
+        let was_killed = signal == Signal::KILL || self.is_kafka();
         ensure!(was_killed || status.success(), "node {} stopped with {status}", self.id);
         Ok(())
     }
 
     pub(super) fn ensure_alive_unless_ended(&mut self) -> Result<()> {
         self.process.as_mut().map_or(Ok(()), Process::ensure_running)
+    }
+
+    pub(super) fn is_kafka(&self) -> bool {
+        self.server == Server::Kafka
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -147,6 +165,23 @@ impl Node {
     pub fn segments(&self, topic: &str, partitions: Range<i32>) -> Result<Vec<PathBuf>> {
         let files = |index| files_in(&self.data.join(format!("{topic}-{index}")), "log");
         Ok(partitions.map(files).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// The sum of one of Klamm's metrics over its series. Every other sample must be well formed too.
+    pub fn metric(&self, name: &str) -> Result<f64> {
+        let (status, metrics) = self.http_get("/metrics")?;
+        ensure!(status == 200, "/metrics answers {status}: {metrics}");
+        let mut sum = None;
+        for line in metrics.lines().filter(|line| !line.starts_with('#')) {
+            let sample = line.rsplit_once(' ').and_then(|(series, value)| {
+                Some((series.split('{').next()?, value.parse::<f64>().ok()?))
+            });
+            let (metric, value) = sample.with_context(|| format!("not a sample: {line}"))?;
+            if metric == name {
+                *sum.get_or_insert(0.0) += value;
+            }
+        }
+        sum.with_context(|| format!("there is no metric {name}"))
     }
 
     /// The status and body of a page on Klamm's HTTP address.

@@ -19,6 +19,7 @@ use anyhow::{Result, ensure};
 use crate::clients::{Client, franz, kafka};
 use crate::cluster::{Server, Site, files_in};
 use crate::process::tail;
+use crate::soak::{self, Kind};
 use crate::{paths, runner};
 
 #[derive(clap::Args)]
@@ -32,13 +33,19 @@ pub struct Options {
     /// Add a line to each server.properties
     #[arg(long = "set", value_name = "KEY=VALUE")]
     settings: Vec<String>,
+    /// Run the scenario of every kind of fault, and not just a few
+    #[arg(long)]
+    all_faults: bool,
     #[command(flatten)]
     runner: runner::Options,
 }
 
 type Scenario = Box<dyn FnOnce(&Site) -> Result<()> + Send>;
 
-fn scenarios(server: &Server) -> Vec<(String, Scenario)> {
+/// The faults that `make test` has time for. `durability` has the kills and a power cut.
+const QUICK_FAULTS: [Kind; 3] = [Kind::CutFromPeers, Kind::FullDisk, Kind::Wipe];
+
+fn scenarios(server: &Server, all_faults: bool) -> Vec<(String, Scenario)> {
     let mut rows: Vec<(String, Scenario)> = Vec::new();
     macro_rules! add {
         ($($module:ident::$name:ident),+ $(,)?) => {$(
@@ -65,6 +72,12 @@ fn scenarios(server: &Server) -> Vec<(String, Scenario)> {
             settings::threads_and_socket_buffers_are_as_set,
             settings::each_key_that_has_no_effect_says_so_at_the_start,
         );
+        for (kind, name) in Kind::ALL {
+            if all_faults || QUICK_FAULTS.contains(&kind) {
+                let scenario = move |site: &Site| soak::scenario(site, kind);
+                rows.push((format!("faults::{name}"), Box::new(scenario)));
+            }
+        }
     }
     for client in Client::ALL {
         rows.push((
@@ -92,7 +105,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     // A group's first rebalance would otherwise wait three seconds for more members.
     let mut settings = vec!["group.initial.rebalance.delay.ms=0".to_owned()];
     settings.extend(options.settings);
-    let trials = scenarios(&server).into_iter().map(|(name, scenario)| {
+    let trials = scenarios(&server, options.all_faults).into_iter().map(|(name, scenario)| {
         let folder = format!("runs/{}-{}", name.replace("::", "-"), std::process::id());
         let directory = paths::built().join(folder);
         let site = Site { server: server.clone(), directory, settings: settings.clone() };

@@ -108,7 +108,7 @@ pub fn probes_and_metrics_answer(site: &Site) -> Result<()> {
         await_status(node, "/readyz", 200)?;
         await_status(node, "/livez", 200)?;
         await_status(node, "/nowhere", 404)?;
-        produced += total(&await_status(node, "/metrics", 200)?, PRODUCED_RECORDS)?;
+        produced += node.metric(PRODUCED_RECORDS)?;
     }
     ensure!(produced >= 1000.0, "{PRODUCED_RECORDS} counts {produced} of 1000 records");
 
@@ -132,17 +132,4 @@ fn await_status(node: &Node, path: &str, wanted: u16) -> Result<String> {
         ensure!(status == wanted, "it answers {status}: {body}");
         Ok(body)
     })
-}
-
-/// The sum of one metric's series. Every other sample must be well formed too.
-fn total(metrics: &str, name: &str) -> Result<f64> {
-    let mut sum = 0.0;
-    for line in metrics.lines().filter(|line| !line.starts_with('#')) {
-        let sample = line.rsplit_once(' ').and_then(|(series, value)| {
-            Some((series.split('{').next()?, value.parse::<f64>().ok()?))
-        });
-        let (metric, value) = sample.with_context(|| format!("not a sample: {line}"))?;
-        sum += if metric == name { value } else { 0.0 };
-    }
-    Ok(sum)
 }
