@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Debug};
 
-use crate::Violation;
+use crate::transactions::Transactions;
+use crate::{Outcome, Violation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
@@ -17,7 +18,7 @@ impl fmt::Display for Place {
     }
 }
 
-type Verdict<V> = Result<(), Violation<V>>;
+pub(crate) type Verdict<V> = Result<(), Violation<V>>;
 
 #[derive(Clone, Debug)]
 struct Write {
@@ -41,6 +42,7 @@ pub struct History<V> {
     /// Offsets that may only rise, by name and partition.
     marks: BTreeMap<(String, i32), i64>,
     starts: BTreeMap<i32, i64>,
+    transactions: Transactions<V>,
 }
 
 impl<V> Default for History<V> {
@@ -52,6 +54,7 @@ impl<V> Default for History<V> {
             turns: BTreeMap::new(),
             marks: BTreeMap::new(),
             starts: BTreeMap::new(),
+            transactions: Transactions::default(),
         }
     }
 }
@@ -66,6 +69,17 @@ impl<V: Clone + Debug + Ord> History<V> {
         assert!(!self.writes.contains_key(&value), "{value:?} is not unique");
         let write = Write { turn: self.writes.len(), producer, refused: false, place: None };
         self.writes.insert(value, write);
+    }
+
+    /// Like `sent`, inside a transaction, whose number is unique among all producers' too.
+    pub fn sent_in(&mut self, value: V, producer: u64, transaction: u64) {
+        self.transactions.add(transaction, value.clone());
+        self.sent(value, Some(producer));
+    }
+
+    /// What is now known of a transaction. Until this is called it is open, and must stay hidden.
+    pub fn transaction(&mut self, transaction: u64, outcome: Outcome) -> Verdict<V> {
+        self.transactions.learn(transaction, outcome)
     }
 
     /// An `acks=all` write succeeded.
@@ -109,12 +123,52 @@ impl<V: Clone + Debug + Ord> History<V> {
         producer.map_or(Ok(()), |producer| self.check_order(producer, turn, place))
     }
 
+    /// A `read_committed` consumer was given a record.
+    pub fn read_committed(&mut self, value: &V, place: Place) -> Verdict<V> {
+        self.read(value, place)?;
+        self.transactions.show(value, place)
+    }
+
     /// One reading of a whole partition, from its start to its end, begun after everything else
-    /// that this history was told of it.
+    /// that this history was told of it. It includes aborted records, but no markers.
     pub fn read_partition(
         &mut self,
         partition: i32,
         records: impl IntoIterator<Item = (i64, V)>,
+    ) -> Verdict<V> {
+        self.judge_reading(partition, records, false)
+    }
+
+    /// Like `read_partition`, for every partition. Their records may be interleaved.
+    pub fn read_topic(&mut self, records: impl IntoIterator<Item = (Place, V)>) -> Verdict<V> {
+        self.judge_readings(records, false)
+    }
+
+    /// Like `read_topic`, by a `read_committed` consumer, once no transaction is open.
+    pub fn read_committed_topic(
+        &mut self,
+        records: impl IntoIterator<Item = (Place, V)>,
+    ) -> Verdict<V> {
+        // First, since a transaction that shows in any partition must be whole in all.
+        let records: Vec<_> = records.into_iter().collect();
+        records.iter().try_for_each(|(place, value)| self.read_committed(value, *place))?;
+        let shown: BTreeSet<_> = records.iter().map(|(_, value)| value).collect();
+        let has_expired = |place: Place| place.offset < self.start(place.partition);
+        self.transactions.check_whole(|value| {
+            shown.contains(value) || self.writes[value].place.is_some_and(has_expired)
+        })?;
+        self.judge_readings(records, true)
+    }
+
+    fn start(&self, partition: i32) -> i64 {
+        self.starts.get(&partition).copied().unwrap_or(0)
+    }
+
+    fn judge_reading(
+        &mut self,
+        partition: i32,
+        records: impl IntoIterator<Item = (i64, V)>,
+        is_read_committed: bool,
     ) -> Verdict<V> {
         let mut offsets = BTreeSet::new();
         for (offset, value) in records {
@@ -125,9 +179,12 @@ impl<V: Clone + Debug + Ord> History<V> {
             self.read(&value, place)?;
             offsets.insert(offset);
         }
-        let start = self.starts.get(&partition).copied().unwrap_or(0);
+        let start = self.start(partition);
         let kept = Place { partition, offset: start }..=Place { partition, offset: i64::MAX };
-        match self.committed.range(kept).find(|(place, _)| !offsets.contains(&place.offset)) {
+        let may_be_hidden = |value| is_read_committed && self.transactions.holds(value);
+        let mut kept = self.committed.range(kept);
+        match kept.find(|(place, value)| !offsets.contains(&place.offset) && !may_be_hidden(*value))
+        {
             None => Ok(()),
             Some((&place, value)) if self.acknowledged.contains(&place) => {
                 Err(Violation::Lost { value: value.clone(), place })
@@ -136,14 +193,19 @@ impl<V: Clone + Debug + Ord> History<V> {
         }
     }
 
-    /// Like `read_partition`, for every partition. Their records may be interleaved.
-    pub fn read_topic(&mut self, records: impl IntoIterator<Item = (Place, V)>) -> Verdict<V> {
+    fn judge_readings(
+        &mut self,
+        records: impl IntoIterator<Item = (Place, V)>,
+        is_read_committed: bool,
+    ) -> Verdict<V> {
         let mut partitions: BTreeMap<i32, Vec<_>> =
             self.committed.keys().map(|place| (place.partition, Vec::new())).collect();
         for (place, value) in records {
             partitions.entry(place.partition).or_default().push((place.offset, value));
         }
-        partitions.into_iter().try_for_each(|(index, records)| self.read_partition(index, records))
+        partitions
+            .into_iter()
+            .try_for_each(|(index, records)| self.judge_reading(index, records, is_read_committed))
     }
 
     /// Retention was allowed to remove everything before `start`.

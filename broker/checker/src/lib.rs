@@ -7,7 +7,9 @@
 mod history;
 #[cfg(test)]
 mod tests;
+mod transactions;
 mod violation;
 
 pub use history::{History, Place};
+pub use transactions::Outcome;
 pub use violation::Violation;

@@ -1,4 +1,4 @@
-use crate::{History, Place, Violation};
+use crate::{History, Outcome, Place, Violation};
 
 fn at(offset: i64) -> Place {
     Place { partition: 0, offset }
@@ -88,4 +88,51 @@ fn offsets_may_not_go_down() {
     let message = history.latest_offset(at(2)).unwrap_err().to_string();
     assert_eq!(message, "the latest offset of partition 0 went down from 3 to 2");
     history.group_offset("one", at(1)).unwrap_err();
+}
+
+/// A plain write of p, then x and y in transaction 7, which ends as told.
+fn transacted(outcome: Option<Outcome>) -> History<char> {
+    let mut history = History::default();
+    history.sent('p', None);
+    history.sent_in('x', 1, 7);
+    history.sent_in('y', 1, 7);
+    for (offset, value) in log("pxy") {
+        history.acknowledged(&value, at(offset)).unwrap();
+    }
+    outcome.inspect(|outcome| history.transaction(7, *outcome).unwrap());
+    history
+}
+
+fn read_committed(history: &mut History<char>, letters: &str) -> Result<(), Violation<char>> {
+    history.read_committed_topic(log(letters).map(|(offset, value)| (at(offset), value)))
+}
+
+#[test]
+fn a_transaction_shows_whole_or_not_at_all() {
+    let torn = |missing| Err(Violation::Torn { transaction: 7, missing });
+    let uncommitted = || Err(Violation::Uncommitted { value: 'x', place: at(1) });
+    let cases = [
+        (Some(Outcome::Committed), "pxy", Ok(())),
+        (Some(Outcome::Committed), "p", torn('x')),
+        (Some(Outcome::Committed), " xy", Err(Violation::Lost { value: 'p', place: at(0) })),
+        (Some(Outcome::Unknown), "pxy", Ok(())),
+        (Some(Outcome::Unknown), "p", Ok(())),
+        (Some(Outcome::Unknown), "px", torn('y')),
+        (Some(Outcome::Aborted), "p", Ok(())),
+        (Some(Outcome::Aborted), "pxy", uncommitted()),
+        (None, "pxy", uncommitted()),
+    ];
+    for (outcome, letters, verdict) in cases {
+        assert_eq!(read_committed(&mut transacted(outcome), letters), verdict, "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_transaction_that_was_shown_has_committed_for_good() {
+    let mut history = transacted(Some(Outcome::Unknown));
+    history.read_committed(&'x', at(1)).unwrap();
+    history.transaction(7, Outcome::Unknown).unwrap();
+    assert!(read_committed(&mut history, "p").is_err());
+    let verdict = history.transaction(7, Outcome::Aborted);
+    assert_eq!(verdict, Err(Violation::Undecided { transaction: 7 }));
 }

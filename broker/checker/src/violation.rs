@@ -28,6 +28,15 @@ pub enum Violation<V> {
     #[error("a reader was given {place} after offset {previous}")]
     ReadBackwards { place: Place, previous: i64 },
 
+    #[error("read_committed showed {value:?} at {place}, but its transaction did not commit")]
+    Uncommitted { value: V, place: Place },
+
+    #[error("transaction {transaction} committed, but read_committed does not show {missing:?}")]
+    Torn { transaction: u64, missing: V },
+
+    #[error("transaction {transaction} both committed and aborted")]
+    Undecided { transaction: u64 },
+
     #[error("the {what} of partition {partition} went down from {before} to {after}")]
     WentDown { what: String, partition: i32, before: i64, after: i64 },
 }

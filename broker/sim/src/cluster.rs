@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use kafka_protocol::protocol::Request;
@@ -14,13 +15,13 @@ use klamm_metadata::Image;
 use klamm_node::Monitor;
 use klamm_protocol::NodeId;
 use parking_lot::Mutex;
-use tokio::runtime::Runtime;
 
 use crate::CLIENTS;
 use crate::client::{Client, Connection};
+use crate::executor::Executor;
 use crate::invariants::Invariants;
 use crate::network::{Interface, Network, SharedNetwork};
-use crate::node::{Node, STEP, seeded_runtime};
+use crate::node::Node;
 use crate::trace::Trace;
 
 /// The simulated time that any one wait may take.
@@ -36,7 +37,7 @@ pub struct Cluster {
     /// The nodes that a test expects to fail, with their errors once they have.
     pub(crate) failing: BTreeMap<NodeId, Option<String>>,
     invariants: Invariants,
-    clients: Runtime,
+    clients: Executor,
 }
 
 /// The outcome of something that goes on while the test does other things.
@@ -57,14 +58,12 @@ impl Cluster {
         let (entropy, trace) = (SeededEntropy::new(seed), Trace::new());
         let network = Network::new(entropy.next_u64());
         let start = |config: BrokerConfig| {
-            let interface = Interface { network: network.clone(), machine: config.node_id };
-            let disk = MemoryDisk::new(entropy.next_u64());
-            let mut node = Node { config, disk, interface, process: None };
-            node.start(entropy.next_u64(), &trace);
+            let mut node = Node::new(config, &network, &trace, entropy.next_u64());
+            node.start(entropy.next_u64());
             (node.config.node_id, node)
         };
         let nodes = configs.map(start).collect();
-        let clients = seeded_runtime(entropy.next_u64());
+        let clients = Executor::new(entropy.next_u64(), 0);
         let (failing, invariants) = Default::default();
         Self { seed, entropy, trace, network, nodes, failing, invariants, clients }
     }
@@ -76,34 +75,49 @@ impl Cluster {
         let deadline_ms = self.trace.elapsed_ms() + BUDGET_MS;
         while !is_reached(self) {
             self.check_deadline(what, deadline_ms);
-            self.step(std::future::pending::<()>());
+            self.step(|_| {});
         }
     }
 
     pub fn run_for(&mut self, duration: Duration) {
         for _ in 0..duration.as_millis() {
-            self.step(std::future::pending::<()>());
+            self.step(|_| {});
         }
     }
 
     /// Runs until every running node is ready, and every broker knows it.
     #[track_caller]
     pub fn run_until_healthy(&mut self) {
-        self.run_until("every running node is ready", |cluster| {
-            let monitors = || cluster.nodes.values().filter_map(Node::monitor);
-            let offset = |monitor: &Monitor| monitor.image().map(|image| image.offset());
-            monitors().all(|monitor| monitor.readiness().is_ok())
-                && monitors().map(offset).min() == monitors().map(offset).max()
-        });
+        self.run_until("every running node is ready", Self::is_healthy);
+    }
+
+    pub(crate) fn is_healthy(&self) -> bool {
+        let monitors = || self.nodes.values().filter_map(Node::monitor);
+        let offset = |monitor: &Monitor| monitor.image().map(|image| image.offset());
+        monitors().all(|monitor| monitor.readiness().is_ok())
+            && monitors().map(offset).min() == monitors().map(offset).max()
+    }
+
+    /// From now on, every step also checks that each in-sync replica has synced all that was ever
+    /// committed. That holds unless a test destroys more than the promise covers.
+    pub fn forbid_loss(&mut self) {
+        self.invariants.forbids_loss = true;
     }
 
     /// Runs client code to its end, within the budget of `run_until`.
     #[track_caller]
     pub fn block_on<T>(&mut self, future: impl Future<Output = T>) -> T {
         let (mut future, deadline_ms) = (pin!(future), self.trace.elapsed_ms() + BUDGET_MS);
+        let mut output = Poll::Pending;
+        self.clients.wake();
         loop {
             self.check_deadline("a client has finished", deadline_ms);
-            if let Some(output) = self.step(&mut future) {
+            self.step(|context| {
+                if output.is_pending() {
+                    output = future.as_mut().poll(context);
+                }
+            });
+            if let Poll::Ready(output) = output {
                 return output;
             }
         }
@@ -116,7 +130,7 @@ impl Cluster {
     ) -> Pending<T> {
         let slot = Arc::new(Mutex::new(None));
         let pending = Pending(slot.clone());
-        self.clients.spawn(async move {
+        self.clients.handle().spawn(async move {
             let output = future.await;
             *slot.lock() = Some(output);
         });
@@ -200,7 +214,7 @@ impl Cluster {
         &self.entropy
     }
 
-    /// The wall clock of every machine.
+    /// The wall clock of every machine whose clock is right.
     pub fn now_ms(&self) -> i64 {
         self.trace.now_ms()
     }
@@ -215,23 +229,35 @@ impl Cluster {
 
     #[track_caller]
     fn check_deadline(&self, what: &str, deadline_ms: u64) {
-        assert!(self.trace.elapsed_ms() < deadline_ms, "timed out waiting until {what}");
+        if self.trace.elapsed_ms() >= deadline_ms {
+            self.note_state();
+            panic!("timed out waiting until {what}");
+        }
+    }
+
+    fn note_state(&self) {
+        for (id, node) in &self.nodes {
+            self.trace.note(*id, format_args!("{:?}", node.monitor().map(Monitor::readiness)));
+        }
+        for topic in self.image().topics() {
+            for (index, partition) in topic.partitions.iter().enumerate() {
+                self.note(format_args!("{}-{index}: {partition:?}", topic.name));
+            }
+        }
     }
 
     /// One millisecond on every machine. `foreground` runs among the clients.
-    fn step<T>(&mut self, foreground: impl Future<Output = T>) -> Option<T> {
-        let output = self.clients.block_on(async {
-            let mut tick = pin!(tokio::time::sleep(STEP));
-            let output = tokio::select! {
-                biased;
-                output = foreground => Some(output),
-                () = &mut tick => None,
-            };
-            tick.await;
-            output
-        });
+    fn step(&mut self, foreground: impl FnMut(&mut Context<'_>)) {
+        let now_ms = self.trace.elapsed_ms();
+        if self.clients.is_due(now_ms) {
+            self.clients.run(now_ms, foreground);
+        }
         for (id, node) in &mut self.nodes {
-            let Some(outcome) = node.step(&self.trace) else { continue };
+            if !node.step(now_ms) {
+                continue;
+            }
+            node.monitor().inspect(|monitor| self.invariants.check(*id, monitor));
+            let Some(outcome) = node.outcome() else { continue };
             let outcome = outcome.map_err(|error| error.to_string());
             self.trace.note(*id, format_args!("exited: {outcome:?}"));
             match (outcome, self.failing.get_mut(id)) {
@@ -242,7 +268,6 @@ impl Cluster {
             }
             node.kill();
         }
-        self.invariants.check(&self.nodes);
 
         self.trace.advance();
         let (mut network, elapsed_ms) = (self.network.lock(), self.trace.elapsed_ms());
@@ -251,22 +276,14 @@ impl Cluster {
             let disks: Vec<_> = self.nodes.values().map(|node| node.disk.operations()).collect();
             self.note(format_args!("packets {:016x}, disk operations {disks:?}", network.digest()));
         }
-        output
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
         if std::thread::panicking() {
+            self.note_state();
             self.trace.print_end();
-            for (id, node) in &self.nodes {
-                eprintln!("node {id}: {:?}", node.monitor().map(Monitor::readiness));
-            }
-            for topic in self.image().topics() {
-                for (index, partition) in topic.partitions.iter().enumerate() {
-                    eprintln!("{}-{index}: {partition:?}", topic.name);
-                }
-            }
             eprintln!("the seed was {}; KLAMM_SIM_LOG=debug prints more", self.seed);
         }
         self.nodes.values_mut().for_each(Node::kill);

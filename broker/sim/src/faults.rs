@@ -1,5 +1,6 @@
 //! What a test can do to machines and links. Disks have their own faults: see `Cluster::disk`.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use klamm_host::Entropy;
@@ -45,10 +46,10 @@ impl Cluster {
 
     /// Starts a new process, killing any that is running. No time passes.
     pub fn restart(&mut self, node: NodeId) {
-        let (seed, trace) = (self.entropy.next_u64(), self.trace.clone());
+        let seed = self.entropy.next_u64();
         let node = self.afflict(node, "started");
         node.kill();
-        node.start(seed, &trace);
+        node.start(seed);
     }
 
     /// Runs until the node exits with an error, and gives it. Otherwise that fails the test,
@@ -63,7 +64,7 @@ impl Cluster {
     /// SIGSTOP, until `heal`.
     pub fn freeze(&mut self, node: NodeId) {
         if let Some(process) = &mut self.afflict(node, "frozen").process {
-            process.frozen_for.get_or_insert(Duration::ZERO);
+            process.is_frozen = true;
         }
     }
 
@@ -85,6 +86,33 @@ impl Cluster {
         self.cut_one_way(other, one);
     }
 
+    /// Holds back what one machine sends to another on the connections that they have now. New
+    /// connections work, so a retry overtakes the original.
+    pub fn hold(&mut self, from: NodeId, to: NodeId) {
+        self.trace.note(from, format_args!("has its messages to {to} held"));
+        self.network.lock().hold((from, to));
+    }
+
+    /// Each packet from one machine to another takes up to `bound`.
+    pub fn delay(&mut self, from: NodeId, to: NodeId, bound: Duration) {
+        self.trace.note(from, format_args!("takes up to {bound:?} to reach {to}"));
+        self.network.lock().delays_ms.insert((from, to), bound.as_millis().max(1) as u64);
+    }
+
+    /// Ends a cut, hold or delay in one direction. What was held back arrives.
+    pub fn mend(&mut self, from: NodeId, to: NodeId) {
+        self.trace.note(from, format_args!("can send to {to}"));
+        self.network.lock().mend(|link| link == (from, to));
+    }
+
+    /// Sets a node's wall clock ahead or behind, until `heal`.
+    pub fn skew_clock(&mut self, node: NodeId, skew_ms: i64) {
+        self.afflict(node, &format!("clock off by {skew_ms} ms"))
+            .clock
+            .skew_ms
+            .store(skew_ms, Relaxed);
+    }
+
     pub fn reset_connections(&mut self, node: NodeId) {
         self.afflict(node, "connections reset");
         self.network.lock().reset_connections(node);
@@ -95,13 +123,14 @@ impl Cluster {
         self.afflict(node, "disk stalled").disk.set_stalled(true);
     }
 
-    /// Mends every link, thaws every process and frees every disk. What was held back arrives.
+    /// Mends every link and clock, thaws every process and frees every disk. What was held back arrives.
     pub fn heal(&mut self) {
         self.note("healed");
-        self.network.lock().cuts.clear();
+        self.network.lock().mend(|_| true);
         for node in self.nodes.values_mut() {
             node.disk.set_stalled(false);
-            node.thaw(&self.trace);
+            node.clock.skew_ms.store(0, Relaxed);
+            node.process.iter_mut().for_each(|process| process.is_frozen = false);
         }
     }
 
@@ -109,13 +138,10 @@ impl Cluster {
     #[track_caller]
     pub fn recover(&mut self) {
         self.heal();
-        let is_stopping = |cluster: &Self, node: NodeId| {
-            cluster.nodes[&node].process.as_ref().is_some_and(|process| process.stop.is_cancelled())
-        };
         let (stopping, others): (Vec<_>, Vec<_>) =
-            self.nodes().into_iter().partition(|node| is_stopping(self, *node));
+            self.nodes().into_iter().partition(|node| self.is_stopping(*node));
         for node in others.into_iter().chain(stopping) {
-            self.run_until("a node has stopped", |cluster| !is_stopping(cluster, node));
+            self.run_until("a node has stopped", |cluster| !cluster.is_stopping(node));
             if !self.is_running(node) {
                 self.restart(node);
             }
@@ -123,7 +149,11 @@ impl Cluster {
         self.run_until_healthy();
     }
 
-    fn afflict(&mut self, node: NodeId, what: &str) -> &mut Node {
+    pub(crate) fn is_stopping(&self, node: NodeId) -> bool {
+        self.nodes[&node].process.as_ref().is_some_and(|process| process.stop.is_cancelled())
+    }
+
+    pub(crate) fn afflict(&mut self, node: NodeId, what: &str) -> &mut Node {
         self.trace.note(node, format_args!("== {what}"));
         self.nodes.get_mut(&node).expect("the cluster has that node")
     }

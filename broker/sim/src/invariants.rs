@@ -9,10 +9,9 @@ use klamm_protocol::batch::batches;
 use klamm_protocol::{NodeId, PartitionId};
 use klamm_storage::{Log, Offsets, Read};
 
-use crate::node::Node;
-
 #[derive(Default)]
 pub struct Invariants {
+    pub forbids_loss: bool,
     newest_image: Arc<Image>,
     /// The offset of each node's image when it was last checked.
     image_offsets: BTreeMap<NodeId, u64>,
@@ -37,21 +36,22 @@ impl Invariants {
         &self.newest_image
     }
 
-    pub fn check(&mut self, nodes: &BTreeMap<NodeId, Node>) {
-        for (id, node) in nodes {
-            if let Some(image) = node.monitor().and_then(Monitor::image)
-                && self.image_offsets.insert(*id, image.offset()) != Some(image.offset())
-            {
-                self.check_image(*id, image);
-            }
+    /// Looks at one node, which has just run.
+    pub fn check(&mut self, node: NodeId, monitor: &Monitor) {
+        if let Some(image) = monitor.image()
+            && self.image_offsets.insert(node, image.offset()) != Some(image.offset())
+        {
+            self.check_image(node, image);
         }
         for topic in self.newest_image.topics() {
             for (id, partition) in topic.partitions_with_ids() {
                 // An unclean election gives up committed records on purpose.
-                if partition.last_unclean_epoch.is_none() {
-                    let log = |node: &NodeId| Some((*node, nodes.get(node)?.monitor()?.log(id)?));
-                    let logs = partition.replicas.iter().filter_map(log);
-                    self.partitions.entry(id).or_default().check(id, partition, logs);
+                if partition.last_unclean_epoch.is_none()
+                    && partition.replicas.contains(&node)
+                    && let Some(log) = monitor.log(id)
+                {
+                    let committed = self.partitions.entry(id).or_default();
+                    committed.check(node, partition, &log, self.forbids_loss);
                 }
             }
         }
@@ -78,27 +78,26 @@ impl Invariants {
 }
 
 impl Committed {
-    fn check(
-        &mut self,
-        id: PartitionId,
-        partition: &Partition,
-        logs: impl Iterator<Item = (NodeId, Log)>,
-    ) {
-        let mut high_watermark = self.high_watermark;
-        for (node, log) in logs {
-            let offsets = log.offsets();
-            let before = self.last_seen.insert(node, offsets);
-            if before == Some(offsets) {
-                continue;
-            }
-            let in_order = [offsets.start, offsets.high_watermark, offsets.end].is_sorted();
-            assert!(in_order && offsets.synced_end <= offsets.end, "{id} on {node}: {offsets:?}");
-            let most_synced = self.most_synced.entry(node).or_default();
-            *most_synced = offsets.synced_end.max(*most_synced);
-            high_watermark = high_watermark.max(offsets.high_watermark);
-            let checked = before.map_or(0, |before| before.high_watermark).max(offsets.start);
-            self.check_batches(node, &log, checked, offsets.high_watermark);
+    fn check(&mut self, node: NodeId, partition: &Partition, log: &Log, forbids_loss: bool) {
+        let (id, offsets) = (log.id(), log.offsets());
+        assert!(
+            !forbids_loss
+                || offsets.synced_end >= self.high_watermark
+                || !partition.isr.contains(&node),
+            "{id} is committed up to {}, but {node} is in sync with {offsets:?}",
+            self.high_watermark
+        );
+        let before = self.last_seen.insert(node, offsets);
+        if before == Some(offsets) {
+            return;
         }
+        let in_order = [offsets.start, offsets.high_watermark, offsets.end].is_sorted();
+        assert!(in_order && offsets.synced_end <= offsets.end, "{id} on {node}: {offsets:?}");
+        let most_synced = self.most_synced.entry(node).or_default();
+        *most_synced = offsets.synced_end.max(*most_synced);
+        let checked = before.map_or(0, |before| before.high_watermark).max(offsets.start);
+        let high_watermark = offsets.high_watermark;
+        self.check_batches(node, log, checked, high_watermark);
         if high_watermark > self.high_watermark {
             let copies = self.most_synced.values().filter(|end| **end >= high_watermark).count();
             assert!(

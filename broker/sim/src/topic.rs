@@ -201,6 +201,20 @@ impl Cluster {
         self.nodes[&node].monitor()?.log(topic.partition_id())
     }
 
+    /// Every partition of the topic.
+    #[track_caller]
+    pub fn partitions_of(&self, topic: Topic) -> Vec<Topic> {
+        let count = self.image().topic_by_id(topic.id).expect("the topic exists").partitions.len();
+        (0..count as i32).map(|index| topic.partition(index)).collect()
+    }
+
+    /// Those that hold group offsets, then those that hold transactions, as far as they exist.
+    pub fn internal_partitions(&self) -> Vec<Topic> {
+        let find = |name| Some(Topic { name, id: self.image().topic(name)?.id, index: 0 });
+        let topics = ["__consumer_offsets", "__transaction_state"].into_iter().filter_map(find);
+        topics.flat_map(|topic| self.partitions_of(topic)).collect()
+    }
+
     /// The partition in the newest metadata.
     #[track_caller]
     pub fn partition(&self, topic: Topic) -> &Partition {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, Weak};
 
 use klamm_host::Clock;
 use klamm_host::memory::TokioClock;
@@ -20,6 +20,12 @@ thread_local! {
     /// Whose code this thread is running. One global subscriber reads it, because subscribers
     /// that come and go on several threads can miss events.
     static SPEAKER: RefCell<Option<(Arc<Trace>, NodeId)>> = const { RefCell::new(None) };
+    static NEWEST: RefCell<Weak<Trace>> = const { RefCell::new(Weak::new()) };
+}
+
+/// Prints the end of the trace of the cluster that this thread is running, for a panic hook.
+pub fn print_trace_end() {
+    NEWEST.with_borrow(Weak::upgrade).inspect(|trace| trace.print_end());
 }
 
 /// It also keeps the time, since every line needs it.
@@ -42,7 +48,10 @@ impl Trace {
                 .init();
         });
         let is_live = wanted.is_some();
-        Arc::new(Self { elapsed_ms: AtomicU64::new(0), lines: Mutex::default(), is_live })
+        let trace =
+            Arc::new(Self { elapsed_ms: AtomicU64::new(0), lines: Mutex::default(), is_live });
+        NEWEST.set(Arc::downgrade(&trace));
+        trace
     }
 
     pub fn elapsed_ms(&self) -> u64 {

@@ -1,32 +1,48 @@
 //! A Kafka client inside the simulation. It knows only what the protocol tells it.
 
 mod connection;
+mod consumer;
+mod cursor;
 mod producer;
 mod requests;
+mod seeker;
+mod writer;
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use connection::Connection;
+pub use consumer::{Consumed, Consumer, Isolation};
+pub use cursor::Cursor;
 use kafka_protocol::protocol::Request;
 use klamm_host::memory::SeededEntropy;
 use klamm_host::{Net, SocketOptions};
-use klamm_protocol::messages::MetadataRequest;
-use klamm_protocol::messages::metadata_request::MetadataRequestTopic;
 use klamm_protocol::{NodeId, ResponseError};
 pub use producer::Producer;
 pub use requests::*;
+pub use seeker::{Seeker, insist};
 use tokio::time::{sleep, timeout};
+pub use writer::{BOTH, FIRST, Protocol, SECOND, Writer};
 
+use crate::Topic;
 use crate::builder::CLIENT_PORT;
 use crate::network::{Interface, host_name};
 use crate::trace::Trace;
-use crate::{CLIENTS, Topic};
 
 /// How long a retrying client waits for one attempt.
 const PATIENCE: Duration = Duration::from_millis(1500);
-const BACKOFF: Duration = Duration::from_millis(50);
+
+/// The pauses between attempts, which grow.
+#[derive(Default)]
+struct Backoff(u32);
+
+impl Backoff {
+    async fn wait(&mut self) {
+        sleep(Duration::from_millis(25 << self.0)).await;
+        self.0 = (self.0 + 1).min(4);
+    }
+}
 
 /// Why an attempt did not succeed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,96 +123,15 @@ impl Client {
     }
 
     pub(crate) fn any_broker(&self) -> NodeId {
-        self.brokers[self.entropy.below(self.brokers.len() as u64) as usize]
-    }
-}
-
-/// A connection to whichever broker leads a partition.
-pub struct Cursor {
-    client: Client,
-    topic: Topic,
-    /// The newest that this client has heard of. Older metadata is ignored.
-    leader_epoch: i32,
-    connection: Option<Connection>,
-}
-
-impl Cursor {
-    pub fn new(client: Client, topic: Topic) -> Self {
-        Self { client, topic, leader_epoch: -1, connection: None }
+        self.pick(&self.brokers)
     }
 
-    /// Retries ListOffsets until it succeeds.
-    pub async fn offset_at(&mut self, timestamp: i64) -> i64 {
-        loop {
-            match patiently(self.try_offset_at(timestamp)).await {
-                Ok(offset) => return offset,
-                Err(refusal) => self.retry_after("ListOffsets", refusal).await,
-            }
-        }
+    pub(crate) fn pick<T: Copy>(&self, choices: &[T]) -> T {
+        crate::pick(&self.entropy, choices)
     }
 
-    /// Retries Fetch until it succeeds, perhaps with nothing, and moves `offset` on.
-    pub async fn records_from(&mut self, offset: &mut i64) -> Vec<(i64, String)> {
-        loop {
-            match patiently(self.try_records_from(*offset)).await {
-                Ok(records) => {
-                    *offset = records.last().map_or(*offset, |(last, _)| last + 1);
-                    return records;
-                }
-                Err(refusal) => self.retry_after("Fetch", refusal).await,
-            }
-        }
-    }
-
-    async fn try_offset_at(&mut self, timestamp: i64) -> Result<i64, Refusal> {
-        self.leader().await?;
-        let mut request = list_offsets(self.topic, timestamp);
-        request.topics[0].partitions[0].current_leader_epoch = self.leader_epoch;
-        let response = self.leader().await?.call(7, &request).await?;
-        let found = &response.topics[0].partitions[0];
-        Refusal::check(found.error_code).map(|()| found.offset)
-    }
-
-    async fn try_records_from(&mut self, offset: i64) -> Result<Vec<(i64, String)>, Refusal> {
-        self.leader().await?;
-        let mut request = fetch(self.topic, offset).with_max_wait_ms(200).with_min_bytes(1);
-        request.topics[0].partitions[0].current_leader_epoch = self.leader_epoch;
-        let response = self.leader().await?.call(FETCH_VERSION, &request).await?;
-        let mut records = fetched(&response)?;
-        records.retain(|(at, _)| *at >= offset);
-        Ok(records)
-    }
-
-    async fn leader(&mut self) -> Result<&mut Connection, Refusal> {
-        let connection = match self.connection.take() {
-            Some(connection) => connection,
-            None => self.find_leader().await?,
-        };
-        Ok(self.connection.insert(connection))
-    }
-
-    async fn find_leader(&mut self) -> Result<Connection, Refusal> {
-        let wanted = MetadataRequestTopic::default().with_name(Some(self.topic.wire_name()));
-        let request = MetadataRequest::default()
-            .with_topics(Some(vec![wanted]))
-            .with_allow_auto_topic_creation(false);
-        let response = self.client.call(self.client.any_broker(), 12, &request).await?;
-        Refusal::check(response.topics[0].error_code)?;
-        let mut partitions = response.topics[0].partitions.iter();
-        let partition = partitions.find(|partition| partition.partition_index == self.topic.index);
-        let partition = partition
-            .filter(|found| found.leader_id.0 >= 0 && found.leader_epoch >= self.leader_epoch)
-            .ok_or(Refusal::Answered(ResponseError::LeaderNotAvailable))?;
-        self.leader_epoch = partition.leader_epoch;
-        Ok(self.client.connect(partition.leader_id.0).await?)
-    }
-
-    async fn retry_after(&mut self, request: &str, refusal: Refusal) {
-        let Topic { name, index, .. } = self.topic;
-        assert!(refusal.is_retriable(), "{request} on {name}-{index} got {refusal:?}");
-        if self.connection.take().is_some() {
-            self.client.trace.note(CLIENTS, format_args!("{request} {name}-{index}: {refusal:?}"));
-        }
-        sleep(BACKOFF).await;
+    /// Sleeps for up to `bound_ms`.
+    pub(crate) async fn idle(&self, bound_ms: u64) {
+        sleep(Duration::from_millis(self.entropy.below(bound_ms))).await;
     }
 }

@@ -5,10 +5,9 @@ use std::collections::VecDeque;
 use klamm_host::Clock;
 use klamm_protocol::batch::Builder;
 use klamm_protocol::messages::{InitProducerIdRequest, ProduceRequest};
-use tokio::time::sleep;
 
 use super::{
-    BACKOFF, Client, Cursor, PRODUCE_VERSION, Refusal, fill, patiently, produce, produced,
+    Backoff, Client, Cursor, PRODUCE_VERSION, Refusal, fill, keyed, patiently, produce, produced,
 };
 use crate::{Acks, Topic};
 
@@ -28,6 +27,7 @@ pub struct Producer {
 impl Producer {
     pub async fn new(client: Client, topic: Topic, acks: Acks) -> Self {
         let request = InitProducerIdRequest::default().with_transactional_id(None);
+        let mut backoff = Backoff::default();
         let id = loop {
             let attempt = async {
                 let response = client.call(client.any_broker(), 5, &request).await?;
@@ -37,7 +37,7 @@ impl Producer {
                 Ok(id) => break id,
                 Err(refusal) => assert!(refusal.is_retriable(), "InitProducerId got {refusal:?}"),
             }
-            sleep(BACKOFF).await;
+            backoff.wait().await;
         };
         let (cursor, unacknowledged) = (Cursor::new(client, topic), VecDeque::new());
         Self { cursor, acks, id, next_sequence: 0, unacknowledged, in_flight: 0 }
@@ -59,8 +59,18 @@ impl Producer {
         self.unacknowledged.push_back((produce(self.cursor.topic, batch, self.acks), values));
     }
 
+    /// Adds a batch of one record, which is a tombstone if it has no value.
+    pub fn queue_keyed(&mut self, key: &str, value: Option<&str>) {
+        let builder = Builder::new().producer(self.id, 0, self.next_sequence);
+        let batch = keyed(builder, self.cursor.client.trace.now_ms(), key, value);
+        self.next_sequence += 1;
+        let values = vec![value.unwrap_or_default().to_owned()];
+        self.unacknowledged.push_back((produce(self.cursor.topic, batch, self.acks), values));
+    }
+
     /// The base offset and values of the oldest batch, unless it is refused for good.
     pub async fn next_acknowledged(&mut self) -> Result<(i64, Vec<String>), Refusal> {
+        let mut backoff = Backoff::default();
         loop {
             match patiently(self.attempt()).await {
                 Ok(offset) => {
@@ -70,7 +80,8 @@ impl Producer {
                 }
                 Err(refusal) if refusal.is_retriable() => {
                     self.in_flight = 0;
-                    self.cursor.retry_after("Produce", refusal).await;
+                    self.cursor.give_up_on_leader("Produce", refusal);
+                    backoff.wait().await;
                 }
                 Err(refusal) => return Err(refusal),
             }

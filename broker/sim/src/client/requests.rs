@@ -1,12 +1,23 @@
 //! Requests about one partition that suit every version, and the gist of their replies.
 
 use bytes::Bytes;
+use klamm_protocol::NodeId;
 use klamm_protocol::batch::{Builder, batches, check_crc, for_each_record};
+use klamm_protocol::messages::alter_partition_reassignments_request::{
+    ReassignablePartition, ReassignableTopic,
+};
+use klamm_protocol::messages::elect_leaders_request::TopicPartitions;
 use klamm_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use klamm_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use klamm_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use klamm_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use klamm_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use klamm_protocol::messages::{
-    BrokerId, FetchRequest, FetchResponse, ListOffsetsRequest, ProduceRequest, ProduceResponse,
+    AlterPartitionReassignmentsRequest, BrokerId, ElectLeadersRequest, FetchRequest, FetchResponse,
+    GroupId, ListOffsetsRequest, OffsetCommitRequest, OffsetFetchRequest, OffsetFetchResponse,
+    ProduceRequest, ProduceResponse,
 };
 
 use super::Refusal;
@@ -30,6 +41,12 @@ pub fn fill(
     for value in values {
         builder.push(timestamp, None, Some(value.as_ref()));
     }
+    builder.finish().freeze()
+}
+
+/// A batch of one record, which is a tombstone if it has no value.
+pub fn keyed(mut builder: Builder, timestamp: i64, key: &str, value: Option<&str>) -> Bytes {
+    builder.push(timestamp, Some(key.as_bytes()), value.map(str::as_bytes));
     builder.finish().freeze()
 }
 
@@ -79,6 +96,53 @@ pub fn list_offsets(topic: Topic, timestamp: i64) -> ListOffsetsRequest {
         .with_name(topic.wire_name())
         .with_partitions(vec![partition.with_timestamp(timestamp)]);
     ListOffsetsRequest::default().with_replica_id(BrokerId(-1)).with_topics(vec![wanted])
+}
+
+/// From outside the group, at version 8.
+pub fn offset_commit(group: &str, topic: Topic, offset: i64) -> OffsetCommitRequest {
+    let partition = OffsetCommitRequestPartition::default().with_partition_index(topic.index);
+    let offsets = OffsetCommitRequestTopic::default()
+        .with_name(topic.wire_name())
+        .with_partitions(vec![partition.with_committed_offset(offset)]);
+    OffsetCommitRequest::default()
+        .with_group_id(GroupId(group.to_owned().into()))
+        .with_topics(vec![offsets])
+}
+
+/// For an offset that no open transaction can change, at version 7.
+pub fn offset_fetch(group: &str, topic: Topic) -> OffsetFetchRequest {
+    let wanted = OffsetFetchRequestTopic::default()
+        .with_name(topic.wire_name())
+        .with_partition_indexes(vec![topic.index]);
+    OffsetFetchRequest::default()
+        .with_group_id(GroupId(group.to_owned().into()))
+        .with_topics(Some(vec![wanted]))
+        .with_require_stable(true)
+}
+
+pub fn offset_fetched(response: OffsetFetchResponse) -> Result<i64, Refusal> {
+    Refusal::check(response.error_code)?;
+    let found = &response.topics[0].partitions[0];
+    Refusal::check(found.error_code).map(|()| found.committed_offset)
+}
+
+/// Each partition with its new replicas, or with none to cancel its move.
+pub fn reassign(targets: &[(Topic, Option<Vec<NodeId>>)]) -> AlterPartitionReassignmentsRequest {
+    let topics = targets.iter().map(|(topic, target)| {
+        let partition = ReassignablePartition::default()
+            .with_partition_index(topic.index)
+            .with_replicas(target.as_ref().map(|ids| ids.iter().copied().map(BrokerId).collect()));
+        ReassignableTopic::default().with_name(topic.wire_name()).with_partitions(vec![partition])
+    });
+    AlterPartitionReassignmentsRequest::default().with_topics(topics.collect())
+}
+
+/// Asks for the preferred leader of each partition.
+pub fn elect(partitions: &[Topic]) -> ElectLeadersRequest {
+    let topics = partitions.iter().map(|it| {
+        TopicPartitions::default().with_topic(it.wire_name()).with_partitions(vec![it.index])
+    });
+    ElectLeadersRequest::default().with_topic_partitions(Some(topics.collect()))
 }
 
 /// The offsets and values in whole batches, whose checksums must be right.

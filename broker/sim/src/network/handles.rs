@@ -98,7 +98,7 @@ impl Listener for Listening {
                 backlog.acceptor = Some(context.waker().clone());
                 return Poll::Pending;
             };
-            Poll::Ready(Ok(self.interface.connection(id, network.sockets[&(id ^ 1)].machine)))
+            Poll::Ready(Ok(self.interface.connection(id, network.sockets[&id].link.1)))
         }))
     }
 }

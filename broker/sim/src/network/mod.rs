@@ -20,6 +20,8 @@ use parking_lot::Mutex;
 /// The two ends of a connection differ in the lowest bit. The even one dialled.
 type SocketId = u64;
 
+type Link = (NodeId, NodeId);
+
 pub type SharedNetwork = Arc<Mutex<Network>>;
 
 pub struct Network {
@@ -27,11 +29,15 @@ pub struct Network {
     entropy: Arc<SeededEntropy>,
     sockets: BTreeMap<SocketId, Socket>,
     next_socket: SocketId,
-    /// The sockets that have packets on their way.
-    sending: BTreeSet<SocketId>,
+    /// The sockets that have packets on their way, by when the first may arrive.
+    sending: BTreeSet<(u64, SocketId)>,
+    /// Those whose packets cannot get through, until something is mended.
+    blocked: BTreeSet<SocketId>,
     listeners: BTreeMap<(NodeId, u16), Backlog>,
     /// Links that carry nothing from the first machine to the second.
-    pub cuts: BTreeSet<(NodeId, NodeId)>,
+    pub cuts: BTreeSet<Link>,
+    /// Links on which a packet takes up to this many milliseconds.
+    pub delays_ms: BTreeMap<Link, u64>,
     unpowered: BTreeSet<NodeId>,
     digest: DefaultHasher,
 }
@@ -44,7 +50,7 @@ struct Backlog {
 
 #[derive(Default)]
 struct Socket {
-    machine: NodeId,
+    link: Link,
     /// Packets with the times when they may arrive. None overtakes another.
     outbox: VecDeque<(u64, Packet)>,
     inbox: BytesMut,
@@ -54,6 +60,8 @@ struct Socket {
     has_sent_end: bool,
     has_received_end: bool,
     is_reset: bool,
+    /// Its packets wait, though newer connections on its link work.
+    is_held: bool,
     /// No process has it any more.
     is_closed: bool,
     reader: Option<Waker>,
@@ -83,8 +91,10 @@ impl Network {
             sockets: BTreeMap::new(),
             next_socket: 0,
             sending: BTreeSet::new(),
+            blocked: BTreeSet::new(),
             listeners: BTreeMap::new(),
             cuts: BTreeSet::new(),
+            delays_ms: BTreeMap::new(),
             unpowered: BTreeSet::new(),
             digest: DefaultHasher::new(),
         }))
@@ -97,16 +107,38 @@ impl Network {
 
     pub fn deliver(&mut self, now_ms: u64) {
         self.now_ms = now_ms;
-        for id in std::mem::take(&mut self.sending) {
+        while let Some(&(due_ms, id)) = self.sending.first()
+            && due_ms <= now_ms
+        {
+            self.sending.pop_first();
             while let Some(packet) = self.take_arrival(id) {
                 (now_ms, id, &packet).hash(&mut self.digest);
                 self.receive(id ^ 1, packet);
             }
-            if self.sockets.get(&id).is_some_and(|socket| !socket.outbox.is_empty()) {
-                self.sending.insert(id);
+            match self.sockets.get(&id).and_then(|socket| socket.outbox.front()) {
+                Some(&(due_ms, _)) if due_ms > now_ms => self.sending.extend([(due_ms, id)]),
+                Some(_) => self.blocked.extend([id]),
+                None => self.forget_if_finished(id),
             }
-            self.forget_if_finished(id);
         }
+    }
+
+    pub fn hold(&mut self, link: Link) {
+        let sockets = self.sockets.values_mut().filter(|socket| socket.link == link);
+        sockets.for_each(|socket| socket.is_held = true);
+    }
+
+    /// Ends every cut, hold and delay on the links that `is_wanted` chooses.
+    pub fn mend(&mut self, is_wanted: impl Fn(Link) -> bool) {
+        self.cuts.retain(|link| !is_wanted(*link));
+        self.delays_ms.retain(|link, _| !is_wanted(*link));
+        let sockets = self.sockets.values_mut().filter(|socket| is_wanted(socket.link));
+        sockets.for_each(|socket| socket.is_held = false);
+        self.retry_blocked();
+    }
+
+    fn retry_blocked(&mut self) {
+        self.sending.extend(std::mem::take(&mut self.blocked).into_iter().map(|id| (0, id)));
     }
 
     /// The machine's process has ended, and its kernel cleans up.
@@ -127,6 +159,7 @@ impl Network {
 
     pub fn power_on(&mut self, machine: NodeId) {
         self.unpowered.remove(&machine);
+        self.retry_blocked();
     }
 
     /// Breaks every connection of a machine, as a proxy that restarts does.
@@ -138,15 +171,16 @@ impl Network {
     }
 
     fn sockets_on(&self, machine: NodeId) -> Vec<SocketId> {
-        let sockets = self.sockets.iter().filter(|(_, socket)| socket.machine == machine);
+        let sockets = self.sockets.iter().filter(|(_, socket)| socket.link.0 == machine);
         sockets.map(|(id, _)| *id).collect()
     }
 
     fn dial(&mut self, from: NodeId, to: NodeId, port: u16) -> SocketId {
         let id = self.next_socket;
         self.next_socket += 2;
-        self.sockets.insert(id, Socket { machine: from, ..Socket::default() });
-        self.sockets.insert(id + 1, Socket { machine: to, is_closed: true, ..Socket::default() });
+        self.sockets.insert(id, Socket { link: (from, to), ..Socket::default() });
+        self.sockets
+            .insert(id + 1, Socket { link: (to, from), is_closed: true, ..Socket::default() });
         self.send(id, Packet::Open { port });
         id
     }
@@ -158,14 +192,18 @@ impl Network {
             1..10 => 4,
             _ => 1,
         };
-        socket.outbox.push_back((self.now_ms + 1 + self.entropy.below(jitter_bound_ms), packet));
-        self.sending.insert(id);
+        let bound_ms = self.delays_ms.get(&socket.link).copied().unwrap_or(jitter_bound_ms);
+        let due_ms = self.now_ms + 1 + self.entropy.below(bound_ms);
+        if socket.outbox.is_empty() {
+            self.sending.insert((due_ms, id));
+        }
+        socket.outbox.push_back((due_ms, packet));
     }
 
     fn take_arrival(&mut self, id: SocketId) -> Option<Packet> {
-        let to = self.sockets.get(&(id ^ 1))?.machine;
         let socket = self.sockets.get_mut(&id)?;
-        if self.cuts.contains(&(socket.machine, to)) || self.unpowered.contains(&to) {
+        let link @ (_, to) = socket.link;
+        if socket.is_held || self.cuts.contains(&link) || self.unpowered.contains(&to) {
             return None;
         }
         socket.outbox.pop_front_if(|(due_ms, _)| *due_ms <= self.now_ms).map(|(_, packet)| packet)
@@ -175,7 +213,7 @@ impl Network {
         let Some(socket) = self.sockets.get_mut(&id) else { return };
         match packet {
             Packet::Open { port } => {
-                let Some(backlog) = self.listeners.get_mut(&(socket.machine, port)) else {
+                let Some(backlog) = self.listeners.get_mut(&(socket.link.0, port)) else {
                     return self.send(id, Packet::Reset);
                 };
                 (socket.is_closed, socket.is_established) = (false, true);

@@ -1,38 +1,55 @@
 //! Producers and consumers that keep going through faults, and tell the checker all they see.
 
 mod groups;
+mod judging;
+mod records;
 mod scratch;
+mod table;
+mod transactions;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use klamm_checker::{History, Place, Violation};
 use parking_lot::Mutex;
-use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use crate::client::{Client, Cursor, LATEST, Producer};
-use crate::{Acks, Cluster, Pending, Topic};
+use crate::client::{BOTH, Isolation, Writer};
+use crate::{Cluster, Pending, Topic};
 
-const PADDING: &str = ".";
 /// Enough for a batch to bypass the simulator's small journal.
 const LARGE_VALUE_BYTES: usize = 70_000;
-/// Producers come and go, because a log treats one that it has never heard of differently.
-const MOST_BURSTS_PER_PRODUCER: u64 = 60;
 
 /// Two idempotent `acks=all` producers, a consumer and a watcher of the latest offset, on each
 /// partition of a topic. Beside them, groups commit offsets and another topic comes and goes.
 pub struct Traffic {
     shared: Arc<Shared>,
     partitions: Vec<Topic>,
-    producers: Vec<Pending<()>>,
-    /// Each ends with the offset that it has read up to.
-    consumers: Vec<Pending<i64>>,
+    table: Option<Topic>,
+    writers: Vec<Pending<()>>,
+    /// Each ends with all that it has read.
+    consumers: Vec<(Isolation, Pending<Reading>)>,
+}
+
+type Reading = Vec<(Place, String)>;
+
+/// What the clients were told had succeeded.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Work {
+    pub acknowledged_records: u64,
+    pub committed_transactions: u64,
+    pub aborted_transactions: u64,
+    pub committed_offsets: u64,
 }
 
 #[derive(Default)]
 struct Shared {
     history: Mutex<History<String>>,
+    /// The latest value of each key in the compacted topic.
+    table: Mutex<BTreeMap<String, String>>,
+    /// Those that have committed an offset.
+    groups: Mutex<BTreeSet<String>>,
+    work: Mutex<Work>,
     stop_writing: CancellationToken,
     stop_reading: CancellationToken,
 }
@@ -44,133 +61,84 @@ impl Shared {
             panic!("{violation}");
         }
     }
-}
 
-fn unpadded(value: &str) -> String {
-    value.split(PADDING).next().unwrap_or_default().to_owned()
+    fn acknowledged(&self, value: &str, place: Place) {
+        self.tell(|history| history.acknowledged(&records::unpadded(value), place));
+        self.work.lock().acknowledged_records += 1;
+    }
 }
 
 impl Traffic {
     pub fn start(cluster: &Cluster, topic: Topic) -> Self {
-        let count = cluster.image().topic_by_id(topic.id).expect("it exists").partitions.len();
-        let partitions: Vec<_> = (0..count as i32).map(|index| topic.partition(index)).collect();
-        let (shared, mut producers, mut consumers) = (Arc::<Shared>::default(), vec![], vec![]);
+        let (shared, partitions) = (Arc::<Shared>::default(), cluster.partitions_of(topic));
+        let mut writers = Vec::new();
         for &topic in &partitions {
             for _ in 0..2 {
-                producers.push(cluster.spawn(write(cluster.client(), topic, shared.clone())));
+                writers.push(cluster.spawn(records::write(
+                    cluster.client(),
+                    topic,
+                    shared.clone(),
+                )));
             }
-            consumers.push(cluster.spawn(read(cluster.client(), topic, shared.clone())));
-            cluster.spawn(watch_latest(cluster.client(), topic, shared.clone()));
+            let watch = records::watch_latest(cluster.client(), topic, shared.clone());
+            writers.push(cluster.spawn(watch));
         }
-        producers.push(cluster.spawn(groups::commit_and_check(
-            cluster.client(),
-            topic,
-            shared.clone(),
-        )));
-        producers.push(cluster.spawn(scratch::churn(cluster.client(), shared.clone())));
-        Self { shared, partitions, producers, consumers }
+        let commit = groups::commit_and_check(cluster.client(), topic, shared.clone());
+        writers.push(cluster.spawn(commit));
+        writers.push(cluster.spawn(scratch::churn(cluster.client(), shared.clone())));
+        let mut traffic = Self { shared, partitions, table: None, writers, consumers: Vec::new() };
+        traffic.add_consumers(cluster, Isolation::Uncommitted);
+        traffic
+    }
+
+    /// Adds a transactional producer of each protocol, and `read_committed` consumers. Their
+    /// transactions also commit offsets, and change keys in `table`, a compacted partition to which
+    /// an idempotent producer writes too.
+    pub fn with_transactions(mut self, cluster: &Cluster, table: Topic) -> Self {
+        for (number, (id, protocol)) in (1..).zip(["first", "second"].into_iter().zip(BOTH)) {
+            let session = transactions::Session {
+                number,
+                client: cluster.client(),
+                writer: Writer::new(cluster, id, protocol),
+                partitions: self.partitions.clone(),
+                table,
+                shared: self.shared.clone(),
+            };
+            self.writers.push(cluster.spawn(session.run()));
+        }
+        let update = table::update(cluster.client(), table, self.shared.clone());
+        self.writers.push(cluster.spawn(update));
+        self.add_consumers(cluster, Isolation::Committed);
+        Self { table: Some(table), ..self }
+    }
+
+    fn add_consumers(&mut self, cluster: &Cluster, isolation: Isolation) {
+        for &topic in &self.partitions {
+            let read = records::read(cluster.client(), topic, isolation, self.shared.clone());
+            self.consumers.push((isolation, cluster.spawn(read)));
+        }
+    }
+
+    pub fn work(&self) -> Work {
+        *self.shared.work.lock()
     }
 
     /// Runs until every partition has acknowledged a further write.
     #[track_caller]
     pub fn await_progress(&self, cluster: &mut Cluster) {
-        let before = self.acknowledged_ends();
-        cluster.run_until("every partition acknowledges writes", |_| {
-            self.acknowledged_ends().iter().zip(&before).all(|(now, before)| now > before)
-        });
-    }
-
-    /// Heals the cluster and lets the writes finish. Then judges what the running consumers read,
-    /// what a new one reads, and the log of every replica.
-    #[track_caller]
-    pub fn finish(mut self, cluster: &mut Cluster) {
-        cluster.recover();
-        self.await_progress(cluster);
-        self.shared.stop_writing.cancel();
-        for producer in std::mem::take(&mut self.producers) {
-            cluster.wait(producer);
-        }
-        scratch::clear_away(cluster);
-        self.shared.stop_reading.cancel();
-        let ends = self.acknowledged_ends();
-        for ((consumer, topic), end) in self.consumers.into_iter().zip(self.partitions).zip(ends) {
-            assert_eq!(cluster.wait(consumer), end, "every write was acknowledged in the end");
-            let judge = |records: Vec<(i64, String)>| {
-                let records = records.into_iter().map(|(at, value)| (at, unpadded(&value)));
-                self.shared.tell(|history| history.read_partition(topic.index, records));
-            };
-            let client = cluster.client();
-            judge(cluster.block_on(client.read_all(topic)));
-            for replica in cluster.partition(topic).replicas.clone() {
-                cluster.note(format_args!("judging partition {} on {replica}", topic.index));
-                cluster.run_until("a replica is in sync", |c| c.isr(topic).contains(&replica));
-                judge(cluster.records_on(replica, topic));
-            }
+        for (topic, before) in self.partitions.iter().zip(self.acknowledged_ends()) {
+            cluster.run_until("every partition acknowledges writes", |_| {
+                self.acknowledged_end(*topic) > before
+            });
         }
     }
 
     fn acknowledged_ends(&self) -> Vec<i64> {
-        self.partitions.iter().map(|topic| acknowledged_end(&self.shared, *topic)).collect()
+        self.partitions.iter().map(|topic| self.acknowledged_end(*topic)).collect()
     }
-}
 
-fn acknowledged_end(shared: &Shared, topic: Topic) -> i64 {
-    let history = shared.history.lock();
-    history.acknowledged_in(topic.index).next_back().map_or(0, |(place, _)| place.offset + 1)
-}
-
-async fn write(client: Client, topic: Topic, shared: Arc<Shared>) {
-    while !shared.stop_writing.is_cancelled() {
-        let mut producer = Producer::new(client.clone(), topic, Acks::All).await;
-        let (id, entropy, mut count) = (producer.id(), &client.entropy, 0);
-        let mut next_value = || {
-            count += 1;
-            let name = format!("{id}-{count}");
-            shared.history.lock().sent(name.clone(), Some(id as u64));
-            let is_large = entropy.below(200) == 0;
-            name + &PADDING.repeat(if is_large { LARGE_VALUE_BYTES } else { count % 300 })
-        };
-        for _ in 0..=entropy.below(MOST_BURSTS_PER_PRODUCER) {
-            for _ in 0..=entropy.below(3).pow(2) {
-                producer.queue((0..=entropy.below(3)).map(|_| next_value()).collect());
-            }
-            while !producer.is_idle() {
-                let (base_offset, values) = match producer.next_acknowledged().await {
-                    Ok(acknowledged) => acknowledged,
-                    Err(refusal) => panic!("producer {id} on {topic:?} got {refusal:?}"),
-                };
-                for (offset, value) in (base_offset..).zip(values) {
-                    let place = Place { partition: topic.index, offset };
-                    shared.tell(|history| history.acknowledged(&unpadded(&value), place));
-                }
-            }
-            if shared.stop_writing.is_cancelled() {
-                return;
-            }
-            sleep(Duration::from_millis(entropy.below(300))).await;
-        }
-    }
-}
-
-async fn read(client: Client, topic: Topic, shared: Arc<Shared>) -> i64 {
-    let (mut cursor, mut next_offset) = (Cursor::new(client, topic), 0);
-    while !shared.stop_reading.is_cancelled() || next_offset < acknowledged_end(&shared, topic) {
-        for (expected, (offset, value)) in
-            (next_offset..).zip(cursor.records_from(&mut next_offset).await)
-        {
-            assert_eq!(offset, expected, "a consumer of {topic:?} skipped records");
-            let place = Place { partition: topic.index, offset };
-            shared.tell(|history| history.read(&unpadded(&value), place));
-        }
-    }
-    next_offset
-}
-
-async fn watch_latest(client: Client, topic: Topic, shared: Arc<Shared>) {
-    let mut cursor = Cursor::new(client, topic);
-    while !shared.stop_reading.is_cancelled() {
-        let place = Place { partition: topic.index, offset: cursor.offset_at(LATEST).await };
-        shared.tell(|history| history.latest_offset(place));
-        sleep(Duration::from_millis(100)).await;
+    fn acknowledged_end(&self, topic: Topic) -> i64 {
+        let history = self.shared.history.lock();
+        history.acknowledged_in(topic.index).next_back().map_or(0, |(place, _)| place.offset + 1)
     }
 }

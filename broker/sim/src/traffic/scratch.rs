@@ -26,7 +26,7 @@ pub async fn churn(client: Client, shared: Arc<Shared>) {
         let request = DeleteTopicsRequest::default().with_topic_names(vec![TopicName(NAME.into())]);
         let delete = async { Ok(client.call(client.any_broker(), 5, &request).await?) };
         patiently(delete).await.ok();
-        sleep(PAUSE).await;
+        client.idle(1000).await;
     }
 }
 
@@ -39,7 +39,8 @@ pub fn clear_away(cluster: &mut Cluster) {
     cluster.run_until("every folder of a deleted topic is gone", |cluster| {
         let names = |node| cluster.disk(node).list(Path::new(crate::DATA_FOLDER));
         let mut names = cluster.brokers().into_iter().flat_map(names).flatten();
-        names.all(|name| !name.contains(NAME))
+        // A log that was damaged has been set aside, for good.
+        names.all(|name| !name.contains(NAME) || name.ends_with("-stray"))
     });
 }
 

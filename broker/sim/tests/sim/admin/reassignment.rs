@@ -6,9 +6,6 @@ use std::time::Duration;
 use klamm_host::Disk;
 use klamm_protocol::NodeId;
 use klamm_protocol::ResponseError::{self, *};
-use klamm_protocol::messages::alter_partition_reassignments_request::{
-    ReassignablePartition, ReassignableTopic,
-};
 use klamm_protocol::messages::incremental_alter_configs_request::{
     AlterConfigsResource, AlterableConfig,
 };
@@ -30,12 +27,7 @@ fn four() -> (Cluster, Topic) {
 }
 
 fn moving(topic: Topic, target: Option<&[NodeId]>) -> AlterPartitionReassignmentsRequest {
-    let replicas = target.map(|ids| ids.iter().copied().map(BrokerId).collect());
-    let partition =
-        ReassignablePartition::default().with_partition_index(topic.index).with_replicas(replicas);
-    let topic = ReassignableTopic::default().with_name(topic.wire_name());
-    AlterPartitionReassignmentsRequest::default()
-        .with_topics(vec![topic.with_partitions(vec![partition])])
+    klamm_sim::client::reassign(&[(topic, target.map(<[NodeId]>::to_vec))])
 }
 
 fn outcome(response: AlterPartitionReassignmentsResponse) -> Option<ResponseError> {

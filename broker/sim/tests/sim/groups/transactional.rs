@@ -1,11 +1,10 @@
 //! Offsets that are committed as part of a transaction.
 
 use klamm_protocol::messages::txn_offset_commit_request::*;
-use klamm_sim::client::Refusal;
+use klamm_sim::client::{FIRST, Refusal, SECOND, Writer, insist};
 
 use super::*;
 use crate::common::refused;
-use crate::transactions::writer::{FIRST, SECOND, Writer, insist};
 
 /// A transactional producer, with the `version` of TxnOffsetCommit that it speaks.
 struct Pipeline {

@@ -3,18 +3,14 @@
 mod races;
 mod requests;
 mod scenarios;
-pub mod writer;
-
-use std::collections::BTreeSet;
 
 use klamm_protocol::NodeId;
-use klamm_protocol::batch::{Marker, batches};
 use klamm_protocol::messages::describe_transactions_response::TransactionState;
 use klamm_protocol::messages::{DescribeTransactionsRequest, TransactionalId};
-use klamm_sim::client::{self, FETCH_VERSION, LATEST, Refusal, records_in};
+use klamm_sim::client::{
+    self, Consumer, FETCH_VERSION, Isolation, LATEST, Protocol, Refusal, Writer, insist,
+};
 use klamm_sim::{A, B, C, Cluster, Sim, Topic};
-
-use self::writer::{Protocol, Writer, insist};
 
 const READ_COMMITTED: i8 = 1;
 const STATE_TOPIC: &str = "__transaction_state";
@@ -79,35 +75,8 @@ fn last_stable(cluster: &mut Cluster, topic: Topic) -> i64 {
 
 /// What a `read_committed` consumer gets, in fetches of at most `max_bytes`.
 fn committed_in_steps(cluster: &mut Cluster, topic: Topic, max_bytes: i32) -> Vec<String> {
-    let (client, end) = (cluster.client(), last_stable(cluster, topic));
-    let (mut offset, mut values) = (0, Vec::new());
-    while offset < end {
-        let mut request = client::fetch(topic, offset).with_isolation_level(READ_COMMITTED);
-        request.topics[0].partitions[0].partition_max_bytes = max_bytes;
-        let asking = insist(&client, FETCH_VERSION, &request, |mut response| {
-            let found = response.responses[0].partitions.remove(0);
-            Refusal::check(found.error_code).map(|()| found)
-        });
-        let found = cluster.block_on(asking).unwrap();
-        let mut aborted = found.aborted_transactions.unwrap().into_iter().peekable();
-        let mut hidden = BTreeSet::new();
-        for (header, batch) in batches(&found.records.unwrap()).map(Result::unwrap) {
-            assert_eq!(header.base_offset, offset, "a reply has a gap");
-            assert!(header.last_offset() < found.last_stable_offset);
-            offset = header.last_offset() + 1;
-            while let Some(abort) = aborted.next_if(|abort| abort.first_offset < offset) {
-                hidden.insert(abort.producer_id.0);
-            }
-            match Marker::read(batch) {
-                Some(Marker { commit: false, .. }) => hidden.retain(|id| *id != header.producer_id),
-                None if !hidden.contains(&header.producer_id) => {
-                    values.extend(records_in(batch).into_iter().map(|(_, value)| value));
-                }
-                _ => {}
-            }
-        }
-    }
-    values
+    let mut consumer = Consumer::new(cluster.client(), topic, Isolation::Committed, max_bytes);
+    cluster.block_on(consumer.read_to_end()).into_iter().filter_map(|it| it.value).collect()
 }
 
 fn committed(cluster: &mut Cluster, topic: Topic) -> Vec<String> {

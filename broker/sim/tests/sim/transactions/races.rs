@@ -7,9 +7,9 @@ use klamm_protocol::messages::ProduceRequest;
 use klamm_sim::client::produced;
 
 use super::requests::abort_request;
-use super::writer::{BOTH, FIRST, SECOND};
 use super::*;
 use crate::common::{fail_over, refused};
+use klamm_sim::client::{BOTH, FIRST, SECOND};
 
 #[test]
 fn a_retry_is_stored_once_after_a_failover_too() {

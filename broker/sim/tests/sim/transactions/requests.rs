@@ -9,9 +9,9 @@ use klamm_protocol::messages::write_txn_markers_request::{
 use klamm_protocol::messages::*;
 use klamm_sim::client::produced;
 
-use super::writer::{FIRST, SECOND};
 use super::*;
 use crate::common::{refused, versions};
+use klamm_sim::client::{FIRST, SECOND};
 
 /// As `kafka-transactions.sh abort` sends it.
 pub fn abort_request(

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use klamm_protocol::ResponseError::*;
 
-use super::writer::{BOTH, FIRST, SECOND};
 use super::*;
 use crate::common::{fail_over, refused, write_values};
+use klamm_sim::client::{BOTH, FIRST, SECOND};
 
 fn assert_everywhere(cluster: &mut Cluster, topic: Topic, expected: &[&str]) {
     for index in 0..3 {

@@ -1,17 +1,26 @@
 //! A transactional producer, and its requests for the tests that send them by hand.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
-use std::time::Duration;
+use std::sync::Arc;
 
+use bytes::Bytes;
 use kafka_protocol::protocol::Request;
+use klamm_host::Clock;
+use klamm_protocol::PartitionId;
 use klamm_protocol::batch::Builder;
 use klamm_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
-use klamm_protocol::messages::*;
-use klamm_protocol::{PartitionId, ResponseError};
-use klamm_sim::client::{self, Client, Refusal, produced};
-use klamm_sim::{A, Acks, B, C, Cluster, Topic};
-use tokio::time::{sleep, timeout};
+use klamm_protocol::messages::txn_offset_commit_request::{
+    TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
+};
+use klamm_protocol::messages::{
+    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, EndTxnRequest, FindCoordinatorRequest,
+    GroupId, InitProducerIdRequest, ProduceRequest, ProducerId, TransactionalId,
+    TxnOffsetCommitRequest,
+};
+use parking_lot::Mutex;
+
+use super::{Client, Refusal, Seeker, fill, insist, keyed, produce, produced};
+use crate::{Acks, Cluster, Topic};
 
 /// The versions by which a client chooses its protocol.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,31 +33,17 @@ pub const FIRST: Protocol = Protocol { produce: 11, end: 4 };
 pub const SECOND: Protocol = Protocol { produce: 13, end: 5 };
 pub const BOTH: [Protocol; 2] = [FIRST, SECOND];
 
-/// Tries each broker in turn, until one succeeds or refuses for good.
-pub async fn insist<R: Request, T>(
-    client: &Client,
-    version: i16,
-    request: &R,
-    gist: impl Fn(R::Response) -> Result<T, Refusal>,
-) -> Result<T, Refusal> {
-    let concurrent = Refusal::Answered(ResponseError::ConcurrentTransactions);
-    loop {
-        for node in [A, B, C] {
-            let answer = timeout(Duration::from_millis(1500), client.call(node, version, request));
-            let answer = answer.await.unwrap_or(Err(ErrorKind::TimedOut.into()));
-            match answer.map_err(Refusal::from).and_then(&gist) {
-                Err(refusal) if refusal.is_retriable() || refusal == concurrent => {}
-                outcome => return outcome,
-            }
-        }
-        sleep(Duration::from_millis(20)).await;
-    }
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Addressee {
+    Coordinator,
+    Group,
+    Leader(PartitionId),
 }
 
 #[derive(Clone)]
 pub struct Writer {
     client: Client,
-    now_ms: i64,
+    seekers: Arc<Mutex<BTreeMap<Addressee, Seeker>>>,
     pub id: TransactionalId,
     pub protocol: Protocol,
     pub timeout_ms: i32,
@@ -61,7 +56,7 @@ impl Writer {
     pub fn new(cluster: &Cluster, id: &'static str, protocol: Protocol) -> Self {
         Self {
             client: cluster.client(),
-            now_ms: cluster.now_ms(),
+            seekers: Arc::default(),
             id: TransactionalId(id.into()),
             protocol,
             timeout_ms: 600_000,
@@ -93,11 +88,19 @@ impl Writer {
 
     /// Uses up a sequence number.
     pub fn produce_request(&mut self, topic: Topic, value: &str) -> ProduceRequest {
+        self.request_with(topic, |builder, now_ms| fill(builder, now_ms, [value]))
+    }
+
+    fn request_with(
+        &mut self,
+        topic: Topic,
+        build: impl FnOnce(Builder, i64) -> Bytes,
+    ) -> ProduceRequest {
         let sequence = self.sequences.entry(topic.partition_id()).or_default();
         let builder = Builder::new().producer(self.producer_id.0, self.epoch, *sequence);
         *sequence += 1;
-        let batch = client::fill(builder.transactional(), self.now_ms, [value]);
-        client::produce(topic, batch, Acks::All).with_transactional_id(Some(self.id.clone()))
+        let batch = build(builder.transactional(), self.client.trace.now_ms());
+        produce(topic, batch, Acks::All).with_transactional_id(Some(self.id.clone()))
     }
 
     pub fn end_request(&self, commit: bool) -> EndTxnRequest {
@@ -108,11 +111,35 @@ impl Writer {
             .with_committed(commit)
     }
 
+    async fn ask<R: Request, T>(
+        &self,
+        whom: Addressee,
+        version: i16,
+        request: &R,
+        gist: impl Fn(R::Response) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let mut seeker = self.seekers.lock().remove(&whom).unwrap_or_default();
+        let outcome = seeker.insist(&self.client, version, request, gist).await;
+        self.seekers.lock().insert(whom, seeker);
+        outcome
+    }
+
+    /// Whether any request has gone unanswered since this was last called.
+    pub fn take_ignored(&self) -> bool {
+        let mut seekers = self.seekers.lock();
+        seekers.values_mut().fold(false, |any, it| std::mem::take(&mut it.was_ignored) | any)
+    }
+
+    /// The next `init` is that of a new process.
+    pub fn forget_id(&mut self) {
+        (self.producer_id, self.epoch) = (ProducerId(-1), -1);
+    }
+
     pub async fn init(&mut self) -> Result<(), Refusal> {
         let find = FindCoordinatorRequest::default().with_key_type(1).with_key(self.id.0.clone());
         insist(&self.client, 3, &find, |found| Refusal::check(found.error_code)).await?;
         let request = self.init_request();
-        let granted = insist(&self.client, 5, &request, |it| {
+        let granted = self.ask(Addressee::Coordinator, 5, &request, |it| {
             Refusal::check(it.error_code).map(|()| (it.producer_id, it.producer_epoch))
         });
         (self.producer_id, self.epoch) = granted.await?;
@@ -126,7 +153,7 @@ impl Writer {
             return Ok(());
         }
         let request = self.add_request(&[topic]);
-        let added = insist(&self.client, 3, &request, |response| {
+        let added = self.ask(Addressee::Coordinator, 3, &request, |response| {
             let topic = &response.results_by_topic_v3_and_below[0];
             Refusal::check(topic.results_by_partition[0].partition_error_code)
         });
@@ -139,13 +166,63 @@ impl Writer {
         self.send(&request).await
     }
 
+    /// With no value, the record is a tombstone.
+    pub async fn write_keyed(
+        &mut self,
+        topic: Topic,
+        key: &str,
+        value: Option<&str>,
+    ) -> Result<i64, Refusal> {
+        self.add(topic).await?;
+        let request =
+            self.request_with(topic, |builder, now_ms| keyed(builder, now_ms, key, value));
+        self.send(&request).await
+    }
+
     pub async fn send(&self, request: &ProduceRequest) -> Result<i64, Refusal> {
-        insist(&self.client, self.protocol.produce, request, produced).await
+        let data = &request.topic_data[0];
+        let partition = PartitionId { topic: data.topic_id, index: data.partition_data[0].index };
+        self.ask(Addressee::Leader(partition), self.protocol.produce, request, produced).await
+    }
+
+    /// Commits an offset, from outside the group, as part of the transaction.
+    pub async fn commit_offset(
+        &self,
+        group: &str,
+        topic: Topic,
+        offset: i64,
+    ) -> Result<(), Refusal> {
+        let group = GroupId(group.to_owned().into());
+        if self.protocol == FIRST {
+            let request = AddOffsetsToTxnRequest::default()
+                .with_transactional_id(self.id.clone())
+                .with_producer_id(self.producer_id)
+                .with_producer_epoch(self.epoch)
+                .with_group_id(group.clone());
+            self.ask(Addressee::Coordinator, 3, &request, |it| Refusal::check(it.error_code))
+                .await?;
+        }
+        let partition =
+            TxnOffsetCommitRequestPartition::default().with_partition_index(topic.index);
+        let offsets = TxnOffsetCommitRequestTopic::default()
+            .with_name(topic.wire_name())
+            .with_partitions(vec![partition.with_committed_offset(offset)]);
+        let request = TxnOffsetCommitRequest::default()
+            .with_transactional_id(self.id.clone())
+            .with_producer_id(self.producer_id)
+            .with_producer_epoch(self.epoch)
+            .with_group_id(group)
+            .with_topics(vec![offsets]);
+        // Both requests start the second protocol at version 5.
+        let committed = self.ask(Addressee::Group, self.protocol.end, &request, |it| {
+            Refusal::check(it.topics[0].partitions[0].error_code)
+        });
+        committed.await
     }
 
     pub async fn end(&mut self, commit: bool) -> Result<(), Refusal> {
         let request = self.end_request(commit);
-        let ended = insist(&self.client, self.protocol.end, &request, |it| {
+        let ended = self.ask(Addressee::Coordinator, self.protocol.end, &request, |it| {
             Refusal::check(it.error_code).map(|()| (it.producer_id, it.producer_epoch))
         });
         let next = ended.await?;
