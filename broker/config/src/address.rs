@@ -3,6 +3,8 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use crate::value::{address_count, items};
+
 /// A named address: `PLAINTEXT://host:9092`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {
@@ -16,7 +18,7 @@ pub struct Listener {
 /// A controller's address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Voter {
-    /// Unknown to a broker that was given only addresses.
+    /// Unknown to a node that was given only addresses.
     pub id: Option<i32>,
     pub host: String,
     pub port: u16,
@@ -80,4 +82,13 @@ pub(crate) fn is_loopback(host: &str) -> bool {
 
 pub(crate) fn is_wildcard(host: &str) -> bool {
     host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
+}
+
+impl crate::BrokerConfig {
+    /// The most connections from one address.
+    pub fn max_connections_from(&self, address: IpAddr) -> usize {
+        let mut overrides = items(&self.max_connections_per_ip_overrides).filter_map(address_count);
+        let own = overrides.find(|(listed, _)| *listed == address);
+        own.map_or(self.max_connections_per_ip, |(_, count)| count)
+    }
 }

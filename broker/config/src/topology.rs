@@ -48,7 +48,7 @@ impl BrokerConfig {
 
     /// Fills in the derived fields. Each step builds on those before it.
     pub(crate) fn resolve_topology(&mut self, input: &mut Input) -> Result<(), Error> {
-        let quorum_key = self.read_quorum(input)?;
+        self.read_quorum(input)?;
         self.resolve_identity(input)?;
         self.resolve_listeners(input)?;
         self.refuse_secure_listeners(input)?;
@@ -56,15 +56,14 @@ impl BrokerConfig {
         let advertised = self.resolve_advertised(input)?;
         self.resolve_inter_broker_listener(input)?;
         if self.roles.controller {
-            self.find_own_vote(input, quorum_key, &advertised)?;
+            self.find_own_vote(&advertised);
         }
         self.resolve_directory(input)?;
         self.refuse_unknown_cordons(input)?;
         self.resolve_http_address(input)
     }
 
-    /// Returns the key that names the controllers.
-    fn read_quorum(&mut self, input: &mut Input) -> Result<&'static str, Error> {
+    fn read_quorum(&mut self, input: &mut Input) -> Result<(), Error> {
         input.note_superseded(VOTERS, &[BOOTSTRAP, ZOOKEEPER]);
         input.note_superseded(BOOTSTRAP, &[ZOOKEEPER]);
         let (key, voters) = if let Some(list) = input.get(VOTERS) {
@@ -80,16 +79,16 @@ impl BrokerConfig {
             self.cluster_name = Some(format!("/{}", chroot.trim_end_matches('/')));
             (ZOOKEEPER, voters)
         } else {
-            return Ok(VOTERS);
+            return Ok(());
         };
         if let Some(id) = repeated(voters.iter().filter_map(|voter| voter.id)) {
             return Err(input.refuse(key, format!("{key} has id {id} twice; list each voter once")));
         }
         self.voters = voters;
-        Ok(key)
+        Ok(())
     }
 
-    fn resolve_identity(&mut self, input: &Input) -> Result<(), Error> {
+    fn resolve_identity(&mut self, input: &mut Input) -> Result<(), Error> {
         let id = |key| input.get(key).and_then(|id| id.parse::<i32>().ok()).filter(|id| *id >= 0);
         self.node_id = match (id("node.id"), id("broker.id")) {
             (Some(node), Some(broker)) if node != broker => {
@@ -110,29 +109,27 @@ impl BrokerConfig {
             }
             None => Roles { broker: true, controller: is_voter || self.voters.is_empty() },
         };
-        let problem = if self.roles.controller {
+        if self.roles.controller {
             return Ok(());
-        } else if is_voter {
-            format!(
-                "process.roles lacks controller, but node {} is in {VOTERS}; \
-                 add the role, or give this broker another node.id",
+        }
+        if self.voters.is_empty() {
+            let problem =
+                format!("process.roles lacks controller, and none is named; set {VOTERS}");
+            return Err(input.refuse("process.roles", problem));
+        }
+        if is_voter {
+            let text = format!(
+                "node {} is in {VOTERS}, but process.roles lacks controller; \
+                 add the role, unless it has been removed from the quorum",
                 self.node_id
-            )
-        } else if self.voters.is_empty() {
-            format!("process.roles lacks controller, and none is named; set {VOTERS}")
-        } else {
-            return Ok(());
-        };
-        Err(input.refuse("process.roles", problem))
+            );
+            input.note("process.roles", true, text);
+        }
+        Ok(())
     }
 
-    /// Makes sure that a controller knows every voter's id, its own among them.
-    fn find_own_vote(
-        &mut self,
-        input: &Input,
-        key: &str,
-        advertised: &[Listener],
-    ) -> Result<(), Error> {
+    /// Makes sure that a controller which is to be the only one knows its own address.
+    fn find_own_vote(&mut self, advertised: &[Listener]) {
         let own_id = Some(self.node_id);
         let peer_listeners = || {
             let all = self.listeners.iter().zip(advertised);
@@ -146,7 +143,7 @@ impl BrokerConfig {
                     || is_loopback(&voter.host) && bound.port == voter.port
             })
         };
-        let problem = match self.voters.as_slice() {
+        match self.voters.as_slice() {
             [] => {
                 let own =
                     peer_listeners().min_by_key(|(at, _)| !self.is_controller_listener(&at.name));
@@ -155,24 +152,11 @@ impl BrokerConfig {
                     Voter { id: own_id, host: host.into(), port: *port }
                 });
                 self.voters.extend(own);
-                return Ok(());
             }
             // Were another node's address taken for its own, this one would found a second cluster.
-            [voter @ Voter { id: None, .. }] if is_own(voter) => {
-                self.voters[0].id = own_id;
-                return Ok(());
-            }
-            [Voter { id: None, .. }, ..] => format!(
-                "{key} names a controller other than this one, whose id it needs to know; \
-                 list them all in {VOTERS}, as id@host:port"
-            ),
-            voters if voters.iter().any(|voter| voter.id == own_id) => return Ok(()),
-            _ => format!(
-                "{VOTERS} lacks this controller, node {}; add it, or set process.roles=broker",
-                self.node_id
-            ),
-        };
-        Err(input.refuse(key, problem))
+            [voter @ Voter { id: None, .. }] if is_own(voter) => self.voters[0].id = own_id,
+            _ => {}
+        }
     }
 
     fn resolve_directory(&mut self, input: &Input) -> Result<(), Error> {

@@ -12,8 +12,8 @@ mod wire;
 pub use controller::Controller;
 use klamm_metadata::FormatError;
 use klamm_protocol::NodeId;
-pub use klamm_quorum::{Progress, Reader, StartError};
-pub use session::{Registration, Session};
+pub use klamm_quorum::{Address, Progress, Reader, Roster, StartError, VoterChange};
+pub use session::{Home, Registration, Session};
 
 /// Why this process must exit.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,6 +38,12 @@ pub enum Fatal {
 
     #[error("broker {0} has been unregistered; leave it stopped, or start it to register again")]
     Removed(NodeId),
+
+    #[error(
+        "the quorum has been recovered, and needs to hear which logs this broker holds; \
+         start the broker again"
+    )]
+    Recovered,
 
     #[error("no controller accepts this broker: {0}")]
     Refused(String),

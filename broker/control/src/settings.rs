@@ -5,7 +5,7 @@ use std::time::Duration;
 use klamm_config::BrokerConfig;
 use klamm_metadata::{Endpoint, Image, Policy, TopicDefaults};
 use klamm_protocol::parse_id_text;
-use klamm_quorum::Address;
+use klamm_quorum::{Address, Contact};
 use uuid::Uuid;
 
 /// Keeps a very long interval from overflowing the clock.
@@ -45,11 +45,12 @@ pub fn cluster_id(config: &BrokerConfig) -> Option<Uuid> {
     parse_id_text(config.klamm_cluster_id.as_deref()?)
 }
 
-pub fn voters(config: &BrokerConfig) -> Vec<Address> {
-    let addresses = config.voters.iter().filter_map(|voter| {
-        Some(Address { node_id: voter.id?, host: voter.host.clone(), port: voter.port })
+pub fn voters(config: &BrokerConfig) -> Vec<Contact> {
+    let contacts = config.voters.iter().map(|voter| Contact {
+        node_id: voter.id,
+        address: Address { host: voter.host.clone(), port: voter.port },
     });
-    addresses.collect()
+    contacts.collect()
 }
 
 pub fn endpoints(config: &BrokerConfig) -> Vec<Endpoint> {

@@ -11,7 +11,7 @@ use klamm_metadata::{
     NodeIdInUse, Process, Reassignment, TopicDefaults,
 };
 use klamm_protocol::{Failure, NodeId, PartitionId, TopicId};
-use klamm_quorum::Progress;
+use klamm_quorum::{Progress, Roster, VoterChange};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -20,6 +20,10 @@ use uuid::Uuid;
 pub struct Hello {
     pub incarnation: Uuid,
     pub disk_id: Uuid,
+    /// A node that is only a controller never registers. It follows, and passes on clients' requests.
+    pub is_broker: bool,
+    /// The directory with which the node would vote, if it has the controller role.
+    pub controller_disk_id: Option<Uuid>,
     /// Rises with each of the process's links to this controller. Only the newest one counts.
     pub connection: u64,
 }
@@ -44,6 +48,7 @@ pub enum ToBroker {
         cluster_id: Uuid,
     },
     Standby,
+    Roster(Roster),
     Snapshot(Bytes),
     Entry(Entry),
     /// `offset` is the controller's image after the decision.
@@ -70,6 +75,10 @@ pub enum Request {
     Refresh,
     AlterIsr(Vec<IsrChange>),
     Resign(Vec<(PartitionId, i32)>),
+    /// The sender's replicas of these are in a directory that has failed.
+    TakeOffline(Vec<PartitionId>),
+    /// The sender's replicas of these are damaged.
+    Forfeit(Vec<PartitionId>),
     AllocateProducerIds,
     CreateTopics {
         topics: Vec<(TopicId, NewTopic)>,
@@ -93,6 +102,21 @@ pub enum Request {
         validate_only: bool,
     },
     DescribeQuorum,
+    ChangeVoters {
+        change: VoterChange,
+        patience_ms: u32,
+    },
+}
+
+impl Request {
+    /// Whether it speaks for the sender's own replicas or process, and so needs a registration.
+    pub fn is_for_brokers(&self) -> bool {
+        use Request::*;
+        matches!(
+            self,
+            Stop | AlterIsr(_) | Resign(_) | TakeOffline(_) | Forfeit(_) | AllocateProducerIds
+        )
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ pub const TRANSACTION_VERSION: &str = "transaction.version";
 pub const FEATURES: &[(&str, RangeInclusive<i16>)] = &[
     ("eligible.leader.replicas.version", 1..=1),
     (GROUP_VERSION, 0..=1),
-    ("kraft.version", 0..=0),
+    ("kraft.version", 0..=1),
     // Kafka's 4.3-IV0. It says how Klamm behaves, and nothing of how it stores metadata.
     ("metadata.version", 30..=30),
     ("share.version", 0..=0),

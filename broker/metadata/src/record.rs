@@ -85,6 +85,11 @@ pub enum Record {
         id: String,
         configs: Configs,
     },
+    /// The log goes on at `offset` from one voter's copy, which may have lacked committed entries.
+    /// It ends every broker process's registration, and forgets every deletion.
+    Recovered {
+        offset: u64,
+    },
 }
 
 impl Record {

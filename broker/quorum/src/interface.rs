@@ -1,5 +1,6 @@
 //! What the quorum asks of its user, and what it reports.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,13 +10,7 @@ use klamm_protocol::NodeId;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-/// Where a voter is reached.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Address {
-    pub node_id: NodeId,
-    pub host: String,
-    pub port: u16,
-}
+use crate::{Address, Contact};
 
 #[derive(Clone, Debug)]
 pub struct QuorumOptions {
@@ -24,10 +19,12 @@ pub struct QuorumOptions {
     pub disk_id: Uuid,
     /// The folder for the store. It is created if it is missing.
     pub directory: PathBuf,
-    /// The founders of a new cluster, this node included. Afterwards, only their addresses.
-    pub voters: Vec<Address>,
+    /// The founders of a new cluster, if this node is among them. Afterwards, only addresses to try.
+    pub voters: Vec<Contact>,
     /// When set, this node never helps to found a cluster, and joins only this one.
     pub expected_cluster_id: Option<Uuid>,
+    /// Names a store, and a place in its log, from which to continue without the other voters.
+    pub recover_from: Option<String>,
     /// How many entries are applied between snapshots.
     pub snapshot_interval_entries: u64,
 }
@@ -46,13 +43,15 @@ pub trait StateMachine: Send + 'static {
     fn snapshot(&self) -> Vec<u8>;
     /// Replaces the whole state with a snapshot taken after the entry at `index`.
     fn restore(&mut self, index: u64, snapshot: &[u8]) -> Result<(), String>;
+    /// Later entries may have been committed and lost. The log goes on from `index`, beyond them all.
+    fn recover(&mut self, index: u64);
 }
 
 /// Carries a request to another node's `Quorum::handle`, and its reply back.
 ///
 /// Several calls to one node may run at once. The quorum sets each deadline by dropping the future.
 pub trait Transport: Send + Sync + 'static {
-    fn call(&self, to: &Address, request: Bytes) -> impl Future<Output = io::Result<Bytes>> + Send;
+    fn call(&self, to: &Contact, request: Bytes) -> impl Future<Output = io::Result<Bytes>> + Send;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -69,7 +68,9 @@ pub struct Status {
     pub voters: Vec<NodeId>,
     /// This node votes with its present disk, and has applied entries of the current leader.
     pub caught_up: bool,
-    /// Why this node is not caught up, and what would help. `None` exactly when it is.
+    /// The cluster's voters are known, and this node is not among them.
+    pub observes: bool,
+    /// What stands in this node's way, and what would help. `None` if it is caught up or observes.
     pub blocker: Option<String>,
     /// Set for good when the quorum has stopped on an error. The process should exit.
     pub failure: Option<String>,
@@ -84,7 +85,7 @@ pub struct Progress {
     /// The index after the last committed entry.
     pub committed_end: u64,
     pub readers: Vec<Reader>,
-    pub addresses: Vec<Address>,
+    pub addresses: BTreeMap<NodeId, Address>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,9 +101,6 @@ pub struct Reader {
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("node {0} is a controller but not a listed voter; add it to controller.quorum.voters")]
-    NotListed(NodeId),
-
     #[error("cannot open the quorum's store in {}: {cause}", directory.display())]
     Store { directory: PathBuf, cause: io::Error },
 

@@ -13,8 +13,10 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::member::Member;
-use crate::raft::{HEARTBEAT_INTERVAL, LeaderId, Metrics, Opaque, SILENCE_LIMIT, Voter};
-use crate::{Progress, ProposeError, Reader};
+use crate::raft::{
+    HEARTBEAT_INTERVAL, LeaderId, Metrics, Opaque, SILENCE_LIMIT, StoredMembership, Voter,
+};
+use crate::{Progress, ProposeError, Reader, Roster};
 
 /// A majority that answers heartbeats but commits nothing for this long has hung disks.
 pub const COMMIT_DEADLINE: Duration = Duration::from_secs(10);
@@ -38,17 +40,29 @@ pub enum Mandate {
     Held(LeaderId),
 }
 
-/// Keeps the status and the mandate current, until Raft stops.
+/// Keeps the status, the roster and the mandate current, until Raft stops.
 pub async fn observe(member: &Member, mandate: &watch::Sender<Mandate>) {
-    let mut changes = member.raft.metrics();
-    let mut caught_up_with = None;
-    let mut ticking = true;
+    let (mut changes, mut rosters) = (member.raft.metrics(), member.roster.subscribe());
+    let (mut caught_up_with, mut published) = (None, None);
+    let (mut ticking, mut campaigning) = (true, true);
     loop {
         let metrics = changes.borrow_and_update().clone();
         if let Err(fatal) = &metrics.running_state {
             return member.fail(fatal);
         }
-        let lifetime = leader_lifetime(&metrics);
+        let committed = &metrics.committed_membership_config;
+        if published != *committed.log_id() {
+            published = *committed.log_id();
+            member.learn(&roster_of(member, committed));
+        }
+        let (observes, roster_since) = {
+            let roster = rosters.borrow_and_update();
+            (roster.leaves_out(member.me.node_id), roster.since)
+        };
+        // A removed voter is not always sent the entry that removes it.
+        let is_outdated = observes && roster_since > position(&metrics.membership_config);
+
+        let lifetime = leader_lifetime(&metrics).filter(|_| !is_outdated);
         let leader = lifetime.map(|_| *metrics.vote.leader_id());
         let mine = match (metrics.state, leader) {
             (ServerState::Leader, Some(leader)) => Mandate::Held(leader),
@@ -63,40 +77,74 @@ pub async fn observe(member: &Member, mandate: &watch::Sender<Mandate>) {
             caught_up_with = leader;
         }
         // A replacement counts once it is final, since only then can another voter be spared.
-        let voter_sets = metrics.committed_membership_config.membership().get_joint_config();
-        let votes = voter_sets.iter().all(|voters| voters.contains(&member.me));
+        let voter_sets = committed.membership().get_joint_config();
+        let votes = !observes && voter_sets.iter().all(|voters| voters.contains(&member.me));
         let caught_up = leader.is_some() && caught_up_with == leader && votes;
         let voters = metrics.membership_config.voter_ids();
         let mut voters: Vec<_> = voters.map(|voter| voter.node_id).collect();
         voters.dedup();
+
         // A lone leader has nobody to send heartbeats to, so it need not wake up.
         // Switching wakes Raft, and so this loop: it must happen only on a change.
-        if ticking != (voters.len() != 1 || metrics.state != ServerState::Leader) {
+        let is_alone = metrics.membership_config.nodes().all(|(node, _)| *node == member.me);
+        let is_idle = is_outdated || is_alone && metrics.state == ServerState::Leader;
+        if ticking == is_idle {
             ticking = !ticking;
             member.raft.runtime_config().tick(ticking);
+        }
+        if campaigning == is_outdated {
+            campaigning = !campaigning;
+            member.raft.runtime_config().elect(campaigning);
         }
 
         let leader = leader.map(|leader| leader.node_id.node_id);
         member.status.send_if_modified(|status| {
-            let same = (status.leader, status.caught_up) == (leader, caught_up);
+            let now = (leader, caught_up, observes);
+            let same = (status.leader, status.caught_up, status.observes) == now;
             if status.failure.is_some() || (same && status.voters == voters) {
                 return false;
             }
             if status.leader != leader {
                 tracing::info!(?leader, "the quorum's leader changed");
             }
-            (status.leader, status.caught_up, status.voters) = (leader, caught_up, voters);
+            (status.leader, status.caught_up, status.observes) = now;
+            status.voters = voters;
             status.leading = status.leading.filter(|_| matches!(mine, Mandate::Held(_)));
-            let blocker = status.blocker.take();
-            status.blocker = (!caught_up).then(|| blocker.unwrap_or_else(|| NO_LEADER_YET.into()));
+            let blocker = status.blocker.take().unwrap_or_else(|| NO_LEADER_YET.into());
+            status.blocker = (!caught_up && !observes).then_some(blocker);
             true
         });
 
-        let woken = timeout(lifetime.unwrap_or(Duration::MAX), changes.changed()).await;
-        if let Ok(Err(_)) = woken {
-            return member.fail("Raft ended unexpectedly");
+        tokio::select! {
+            biased;
+            woken = timeout(lifetime.unwrap_or(Duration::MAX), changes.changed()) => {
+                if let Ok(Err(_)) = woken {
+                    return member.fail("Raft ended unexpectedly");
+                }
+            }
+            _ = rosters.changed() => {}
         }
     }
+}
+
+fn position(membership: &StoredMembership) -> (u64, u64) {
+    membership.log_id().map_or((0, 0), |entry| (entry.leader_id.term, entry.index))
+}
+
+fn roster_of(member: &Member, membership: &StoredMembership) -> Roster {
+    let seat =
+        |voter: Voter| Some((voter.node_id, membership.membership().get_node(&voter)?.clone()));
+    Roster {
+        cluster_id: member.cluster_id().unwrap_or_default(),
+        since: position(membership),
+        voters: membership.voter_ids().filter_map(seat).collect(),
+    }
+}
+
+/// Whether a leader has heard from `voter` lately.
+pub fn is_heard(metrics: &Metrics, voter: &Voter) -> bool {
+    let heard = metrics.heartbeat.as_ref().and_then(|all| *all.get(voter)?);
+    *voter == metrics.id || time_left(heard).is_some()
 }
 
 /// How much longer the leader counts as live if nothing more is heard. `None` if none does.
@@ -225,7 +273,7 @@ pub fn progress(member: &Member) -> Progress {
         epoch: metrics.current_term,
         committed_end: metrics.last_applied.map_or(0, |last| last.index + 1),
         readers: membership.nodes().map(|(node, _)| reader(node)).collect(),
-        addresses: member.network.addresses.values().cloned().collect(),
+        addresses: roster_of(member, membership).voters,
     }
 }
 
@@ -236,7 +284,7 @@ pub async fn hand_over(member: &Member) {
     let (Some(matched), Some(heard)) = (&metrics.replication, &metrics.heartbeat) else { return };
     let heard_from = |voter: &_| heard.get(voter).copied().flatten();
     let successor = (metrics.membership_config.voter_ids())
-        .filter(|voter| *voter != member.me && time_left(heard_from(voter)).is_some())
+        .filter(|voter| *voter != member.me && is_heard(&metrics, voter))
         .max_by_key(|voter| (matched.get(voter), heard_from(voter).map(SerdeInstant::into_inner)));
     let Some(successor) = successor else { return };
 

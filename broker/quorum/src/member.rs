@@ -1,21 +1,21 @@
 //! One node's part in the quorum: the state that its tasks share, and its answers to other nodes.
 
-use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use klamm_protocol::id_text;
+use openraft::Precondition;
 use openraft::async_runtime::WatchReceiver;
 use tokio::sync::{Mutex, watch};
 use uuid::Uuid;
 
-use crate::Status;
 use crate::message::{Answer, Call, Presence, Refusal, Reply, Request};
 use crate::network::Network;
-use crate::raft::{Metrics, Raft, Runtime, Snapshot, Voter};
-use crate::store::{Charter, Database};
+use crate::raft::{Metrics, Raft, Runtime, Snapshot, Step, Voter};
+use crate::store::{Charter, Database, Founders, LogStore};
+use crate::{Roster, Status};
 
 pub struct Member {
     pub me: Voter,
@@ -23,7 +23,12 @@ pub struct Member {
     pub raft: Raft,
     pub network: Arc<Network>,
     pub database: Database,
+    pub log: LogStore,
     pub status: watch::Sender<Status>,
+    /// The newest that this node has heard of, from its own log or from anyone else.
+    pub roster: watch::Sender<Roster>,
+    /// Held while the voters are changed.
+    pub change_lock: Mutex<()>,
     /// Held while the charter is written, so that only one ever is.
     pub charter_lock: Mutex<()>,
     pub next_seed: AtomicU64,
@@ -39,17 +44,34 @@ impl Member {
         self.raft.metrics().borrow_watched().clone()
     }
 
+    pub fn cluster_id(&self) -> Option<Uuid> {
+        self.network.cluster_id.get().copied().or(self.expected_cluster_id)
+    }
+
     pub fn presence(&self) -> Presence {
-        let membership = self.metrics().membership_config;
-        // During a replacement there are two sets, and the last is the one that will remain.
-        let voters = membership.membership().get_joint_config().last().cloned();
         Presence {
-            voter: self.me,
-            cluster_id: self.network.cluster_id.get().copied().or(self.expected_cluster_id),
-            listed: self.network.addresses.keys().copied().collect(),
-            voters: voters.unwrap_or_default(),
-            voters_since: *membership.log_id(),
+            cluster_id: self.cluster_id(),
+            listed: self.network.book.founding_list(),
+            leads: self.status.borrow().leading.is_some(),
+            roster: self.roster.borrow().clone(),
+            ..Presence::new(self.me, &self.metrics().membership_config, self.log.last())
         }
+    }
+
+    pub fn learn(&self, roster: &Roster) {
+        self.roster.send_if_modified(|known| known.adopt(roster, self.cluster_id()));
+    }
+
+    /// Commits `step`, unless the voters have changed since `seen`. Gives metrics that show it.
+    pub async fn reconfigure(&self, seen: &Metrics, step: Step) -> Option<Metrics> {
+        tracing::info!(%step, "changing the quorum's members");
+        let last_membership_log_id = *seen.membership_config.log_id();
+        let unchanged = [Precondition::LastMembershipLogId { last_membership_log_id }];
+        let written = self.raft.change_membership_if(step, false, unchanged).await;
+        let written = written.inspect_err(|error| tracing::info!(%error, "the change failed"));
+        let entry = Some(written.ok()?.log_id);
+        let is_shown = |now: &Metrics| *now.committed_membership_config.log_id() >= entry;
+        self.raft.wait(None).metrics(is_shown, "a change is shown").await.ok()
     }
 
     /// Binds this node to a cluster unless it has one, and returns the one it is bound to.
@@ -77,7 +99,7 @@ impl Member {
 
     pub async fn answer(&self, request: Request) -> Reply {
         let Request::Raft { cluster_id, to, call } = request else {
-            return Ok(Answer::Presence(self.presence()));
+            return Ok(Answer::Presence(Box::new(self.presence())));
         };
         self.admit(cluster_id, to).await?;
         let raft = &self.raft;
@@ -109,7 +131,7 @@ impl Member {
             return Err(Refusal::OtherVoter { wanted, found: self.me });
         }
         if bound.is_none() {
-            let charter = Charter { cluster_id: theirs, founders: BTreeSet::new() };
+            let charter = Charter { cluster_id: theirs, founders: Founders::new() };
             check(self.bind(charter).await.map_err(stopped)?)?;
         }
         Ok(())

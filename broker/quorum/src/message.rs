@@ -11,7 +11,8 @@ use openraft::raft::{
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::raft::{LogId, SnapshotMeta, Types, Vote, Voter};
+use crate::Roster;
+use crate::raft::{LogId, SnapshotMeta, StoredMembership, Types, Vote, Voter};
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -37,7 +38,7 @@ pub type Reply = Result<Answer, Refusal>;
 
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
-    Presence(Presence),
+    Presence(Box<Presence>),
     Append(Appended),
     Vote(VoteResponse<Types>),
     Snapshot(Vote),
@@ -50,11 +51,38 @@ pub struct Presence {
     pub voter: Voter,
     /// The cluster that it belongs to, or else the one that it must join. `None` if it is free.
     pub cluster_id: Option<Uuid>,
-    /// The nodes in its configured list.
+    /// The nodes with which its file would have it found a cluster.
     pub listed: BTreeSet<NodeId>,
     /// The voters according to its log, and the entry that named them.
     pub voters: BTreeSet<Voter>,
     pub voters_since: Option<LogId>,
+    /// The last entry of its log.
+    pub last: Option<LogId>,
+    pub leads: bool,
+    pub roster: Roster,
+}
+
+impl Presence {
+    /// As much as the log says.
+    pub fn new(voter: Voter, membership: &StoredMembership, last: Option<LogId>) -> Self {
+        // During a replacement there are two sets, and the last is the one that will remain.
+        let voters = membership.membership().get_joint_config().last().cloned();
+        Self {
+            voter,
+            cluster_id: None,
+            listed: BTreeSet::new(),
+            voters: voters.unwrap_or_default(),
+            voters_since: *membership.log_id(),
+            last,
+            leads: false,
+            roster: Roster::default(),
+        }
+    }
+
+    /// The value of `klamm.recover.from` that names this store. Any new leader outdates it.
+    pub fn recovery_point(&self) -> Option<String> {
+        Some(format!("{}:{}", id_text(self.voter.disk_id), self.last?.index))
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]

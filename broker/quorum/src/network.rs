@@ -1,91 +1,88 @@
 //! Calls to other voters, each with a deadline.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::future::{BoxFuture, join_all};
-use klamm_protocol::NodeId;
+use futures::future::BoxFuture;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use uuid::Uuid;
 
 use crate::message::{Answer, Call, Presence, Refusal, Reply, Request, encode};
 use crate::raft::{SILENCE_LIMIT, SNAPSHOT_DEADLINE, Snapshot, Types, Vote, Voter};
-use crate::{Address, Transport};
+use crate::{Address, AddressBook, Contact, Transport};
 
 /// For calls that wait for the other node's disk.
 const SYNCED_CALL_DEADLINE: Duration = Duration::from_secs(2);
 
 /// `Transport` as a trait object, so that openraft is compiled once, here.
 trait AnyTransport: Send + Sync {
-    fn call<'a>(&'a self, to: &'a Address, request: Bytes) -> BoxFuture<'a, io::Result<Bytes>>;
+    fn call<'a>(&'a self, to: &'a Contact, request: Bytes) -> BoxFuture<'a, io::Result<Bytes>>;
 }
 
 impl<T: Transport> AnyTransport for T {
-    fn call<'a>(&'a self, to: &'a Address, request: Bytes) -> BoxFuture<'a, io::Result<Bytes>> {
+    fn call<'a>(&'a self, to: &'a Contact, request: Bytes) -> BoxFuture<'a, io::Result<Bytes>> {
         Box::pin(Transport::call(self, to, request))
     }
 }
 
 pub struct Network {
     transport: Box<dyn AnyTransport>,
-    pub addresses: BTreeMap<NodeId, Address>,
+    pub book: AddressBook,
     /// Set once it is synced to the store.
     pub cluster_id: OnceLock<Uuid>,
-    /// Signalled when a call finds a node on another disk than the one it was meant for.
-    pub met_other_voter: Notify,
+    /// Wakes the steward, as when a call finds a node on another disk than it was meant for.
+    pub attention: Notify,
     /// While set, Raft's calls fail unsent.
     pub muted: AtomicBool,
 }
 
 impl Network {
-    pub fn new(transport: impl Transport, voters: Vec<Address>, cluster_id: Option<Uuid>) -> Self {
+    pub fn new(transport: impl Transport, listed: Vec<Contact>, cluster_id: Option<Uuid>) -> Self {
         Self {
             transport: Box::new(transport),
-            addresses: voters.into_iter().map(|address| (address.node_id, address)).collect(),
+            book: AddressBook::new(listed),
             cluster_id: cluster_id.map(OnceLock::from).unwrap_or_default(),
-            met_other_voter: Notify::new(),
+            attention: Notify::new(),
             muted: AtomicBool::new(false),
         }
     }
 
-    /// Asks every listed node but this one who it is.
-    pub async fn probe_others(&self, me: NodeId) -> BTreeMap<NodeId, Result<Presence, String>> {
-        let probes = self.addresses.keys().filter(|id| **id != me).map(|&id| async move {
-            let presence = match self.call(id, &Request::Probe, SILENCE_LIMIT).await {
-                Ok(Answer::Presence(presence)) if presence.voter.node_id == id => Ok(presence),
-                Ok(Answer::Presence(presence)) => {
-                    Err(format!("its address leads to node {}", presence.voter.node_id))
-                }
-                Ok(_) => Err(wrong_answer().to_string()),
-                Err(error) => Err(error.to_string()),
-            };
-            (id, presence)
-        });
-        join_all(probes).await.into_iter().collect()
+    /// Asks who is there.
+    pub async fn probe(&self, to: &Contact) -> Result<Presence, String> {
+        let reply = self.exchange(to, &Request::Probe, SILENCE_LIMIT).await;
+        match reply.and_then(|reply| reply.map_err(io::Error::other)) {
+            Ok(Answer::Presence(found))
+                if to.node_id.is_none_or(|id| id == found.voter.node_id) =>
+            {
+                Ok(*found)
+            }
+            Ok(Answer::Presence(found)) => {
+                Err(format!("its address leads to node {}", found.voter.node_id))
+            }
+            Ok(_) => Err(wrong_answer().to_string()),
+            Err(error) => Err(error.to_string()),
+        }
     }
 
-    async fn call(&self, to: NodeId, request: &Request, deadline: Duration) -> io::Result<Answer> {
-        let address = self.addresses.get(&to).ok_or_else(|| {
-            io::Error::other(format!("node {to} is missing from controller.quorum.voters"))
-        })?;
-        let reply = timeout(deadline, self.transport.call(address, encode(request))).await??;
-        let reply: Reply = postcard::from_bytes(&reply).map_err(io::Error::other)?;
-        if let Err(Refusal::OtherVoter { .. }) = reply {
-            self.met_other_voter.notify_one();
-        }
-        reply.map_err(io::Error::other)
+    async fn exchange(
+        &self,
+        to: &Contact,
+        request: &Request,
+        deadline: Duration,
+    ) -> io::Result<Reply> {
+        let reply = timeout(deadline, self.transport.call(to, encode(request))).await??;
+        postcard::from_bytes(&reply).map_err(io::Error::other)
     }
 }
 
@@ -102,17 +99,31 @@ pub struct Clients(pub Arc<Network>);
 impl RaftNetworkFactory<Types> for Clients {
     type Network = Client;
 
-    async fn new_client(&mut self, to: Voter, _: &EmptyNode) -> Client {
-        Client { network: self.0.clone(), to }
+    async fn new_client(&mut self, to: Voter, stored: &Address) -> Client {
+        Client { network: self.0.clone(), to, stored: stored.clone() }
     }
 }
 
 pub struct Client {
     network: Arc<Network>,
     to: Voter,
+    stored: Address,
 }
 
 impl Client {
+    async fn send(&self, request: &Request, deadline: Duration) -> io::Result<Answer> {
+        let (network, node_id) = (&self.network, self.to.node_id);
+        let address = network.book.choose(node_id, Some(&self.stored)).unwrap_or_default();
+        let contact = Contact { node_id: Some(node_id), address };
+        let reply = network.exchange(&contact, request, deadline).await;
+        match &reply {
+            Ok(Ok(_)) => {}
+            Ok(Err(Refusal::OtherVoter { .. })) => network.attention.notify_one(),
+            _ => network.book.note_failure(node_id, &contact.address),
+        }
+        reply?.map_err(io::Error::other)
+    }
+
     async fn call(&self, call: Call, deadline: Duration) -> Result<Answer, Unreachable<Types>> {
         if self.network.muted.load(Ordering::Relaxed) {
             return Err(failed(io::Error::other("this leader is making way for another")));
@@ -121,7 +132,7 @@ impl Client {
         let cluster_id =
             cluster_id.ok_or_else(|| failed(io::Error::other("this node is in no cluster")))?;
         let request = Request::Raft { cluster_id, to: self.to, call: Box::new(call) };
-        self.network.call(self.to.node_id, &request, deadline).await.map_err(failed)
+        self.send(&request, deadline).await.map_err(failed)
     }
 
     async fn ask_for_vote(&self, call: Call) -> Result<VoteResponse<Types>, RPCError<Types>> {
@@ -173,7 +184,7 @@ impl RaftNetworkV2<Types> for Client {
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         // A short call first, so that a node that is away costs neither the transfer nor its deadline.
-        let probe = self.network.call(self.to.node_id, &Request::Probe, SILENCE_LIMIT).await;
+        let probe = self.send(&Request::Probe, SILENCE_LIMIT).await;
         if !matches!(probe.map_err(failed)?, Answer::Presence(found) if found.voter == self.to) {
             return Err(failed(io::Error::other("the node is on another disk")).into());
         }

@@ -1,8 +1,8 @@
 //! Starting, using and stopping one node's quorum.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use klamm_host::{Entropy, Host};
@@ -17,9 +17,10 @@ use crate::member::Member;
 use crate::message::{Refusal, encode};
 use crate::network::{Clients, Network};
 use crate::raft::{self, Raft, Runtime, Voter};
-use crate::store::{Database, LogStore, Machine};
+use crate::store::{Database, Founders, LogStore, Machine};
 use crate::{
-    Progress, ProposeError, QuorumOptions, StartError, StateMachine, Status, Transport, steward,
+    ChangeError, Progress, ProposeError, QuorumOptions, Roster, StartError, StateMachine, Status,
+    Transport, VoterChange, recovery, steward, voters,
 };
 
 /// Further proposers wait their turn.
@@ -44,13 +45,12 @@ impl Quorum {
     ) -> Result<Self, StartError> {
         let QuorumOptions { node_id, disk_id, directory, voters, expected_cluster_id, .. } =
             options;
-        if voters.iter().all(|voter| voter.node_id != node_id) {
-            return Err(StartError::NotListed(node_id));
-        }
         let unusable = |cause| StartError::Store { directory: directory.clone(), cause };
         let new_voter = Voter { node_id, disk_id, store_id: host.entropy.next_u64() as u32 };
         let (database, mut contents) =
-            Database::open(host.disk, directory.clone(), new_voter).await.map_err(unusable)?;
+            Database::open(host.disk.clone(), directory.clone(), new_voter)
+                .await
+                .map_err(unusable)?;
 
         let me = contents.voter;
         if (me.node_id, me.disk_id) != (node_id, disk_id) {
@@ -68,13 +68,21 @@ impl Quorum {
 
         let network = Arc::new(Network::new(transport, voters, cluster_id));
         let snapshot_due = Arc::new(Notify::new());
+        let mut machine = Machine::new(machine, database.clone(), snapshot_due.clone());
+        if let Some(point) = &options.recover_from {
+            let store = (&database, &mut contents);
+            let recovery = recovery::recover_if_named(point, &host, &network, store, &mut machine);
+            recovery.await.map_err(unusable)?;
+        }
+        let me = contents.voter;
+        let log = LogStore::new(database.clone(), contents);
         let raft = start_raft(
             host.entropy.next_u64(),
             me,
             raft::config(options.snapshot_interval_entries),
             Clients(network.clone()),
-            LogStore::new(database.clone(), contents),
-            Machine::new(machine, database.clone(), snapshot_due.clone()),
+            log.clone(),
+            machine,
         );
         let status =
             Status { cluster_id, blocker: Some(NO_LEADER_YET.into()), ..Status::default() };
@@ -84,7 +92,10 @@ impl Quorum {
             raft: raft.await?,
             network,
             database,
+            log,
             status: watch::Sender::new(status),
+            roster: watch::Sender::default(),
+            change_lock: Default::default(),
             charter_lock: Default::default(),
             next_seed: host.entropy.next_u64().into(),
         };
@@ -95,7 +106,7 @@ impl Quorum {
     fn spawn(
         member: Arc<Member>,
         entropy: Arc<dyn Entropy>,
-        founders: BTreeSet<Voter>,
+        founders: Founders,
         snapshot_due: Arc<Notify>,
     ) -> Self {
         let (proposals, queue) = mpsc::channel(QUEUED_PROPOSALS);
@@ -145,6 +156,25 @@ impl Quorum {
         let queued = self.proposals.send(Proposal { term, entry, outcome }).await;
         queued.map_err(|_| ProposeError::NotLeading)?;
         decided.await.unwrap_or(Err(ProposeError::Unknown))
+    }
+
+    /// Returns once the change is committed. Only a leader can finish one.
+    pub async fn change_voters(
+        &self,
+        change: VoterChange,
+        patience: Duration,
+    ) -> Result<(), ChangeError> {
+        self.member.seeded(Box::pin(voters::change(&self.member, change, patience))).await
+    }
+
+    /// The newest that this node knows of.
+    pub fn roster(&self) -> watch::Receiver<Roster> {
+        self.member.roster.subscribe()
+    }
+
+    /// Tells this node of a roster. One that does not vote gets no entries, so it has no other news.
+    pub fn learn(&self, roster: &Roster) {
+        self.member.learn(roster);
     }
 
     pub fn status(&self) -> watch::Receiver<Status> {

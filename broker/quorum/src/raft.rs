@@ -6,11 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use klamm_protocol::{NodeId, id_text};
 use openraft::type_config::alias;
-use openraft::{Config, EmptyNode, SnapshotPolicy, TokioRuntime};
+use openraft::{ChangeMembers, Config, SnapshotPolicy, TokioRuntime};
 use openraft_rt::deterministic_rng::DeterministicRng;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::Address;
 use crate::store::Machine;
 
 /// Raft's identity for a node. One that lost its store must not vote as its old self, since it has
@@ -48,7 +49,7 @@ impl fmt::Debug for Opaque {
 pub type Runtime = DeterministicRng<TokioRuntime>;
 
 openraft::declare_raft_types!(
-    pub Types: D = Opaque, R = (), NodeId = Voter, Node = EmptyNode, AsyncRuntime = Runtime
+    pub Types: D = Opaque, R = (), NodeId = Voter, Node = Address, AsyncRuntime = Runtime
 );
 
 pub type Raft = openraft::Raft<Types, Machine>;
@@ -58,6 +59,7 @@ pub type LeaderId = alias::CommittedLeaderIdOf<Types>;
 pub type LogId = alias::LogIdOf<Types>;
 pub type Snapshot = alias::SnapshotOf<Types, Bytes>;
 pub type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+pub type Step = ChangeMembers<Voter, Address>;
 pub type StoredMembership = alias::StoredMembershipOf<Types>;
 pub type Vote = alias::VoteOf<Types>;
 

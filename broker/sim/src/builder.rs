@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use klamm_config::BrokerConfig;
+use klamm_host::Entropy;
 use klamm_protocol::NodeId;
 
 use crate::network::host_name;
+use crate::node::Node;
 use crate::{A, Cluster, FIRST_CONTROLLER};
 
 pub const DATA_FOLDER: &str = "/data";
@@ -102,5 +104,14 @@ impl Sim {
         pairs.extend(own.map(|(_, key, value)| (key.as_str(), value.clone())));
         pairs.retain(|_, value| !value.is_empty());
         BrokerConfig::from_pairs(pairs).unwrap_or_else(|error| panic!("node {node}: {error}"))
+    }
+}
+
+impl Cluster {
+    /// Gives a node the file that `sim` would, for its next start. A new node gets a machine.
+    pub fn rewrite_settings(&mut self, node: NodeId, sim: &Sim) {
+        let (config, seed) = (sim.config(node), self.entropy.next_u64());
+        let machine = Node::new(config.clone(), &self.network, &self.trace, seed);
+        self.nodes.entry(node).or_insert(machine).config = config;
     }
 }

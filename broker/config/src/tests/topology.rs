@@ -85,17 +85,25 @@ fn a_remote_quorum_opens_the_listener_under_the_machines_name() {
 }
 
 #[test]
+fn the_list_of_controllers_need_not_agree_with_the_roles() {
+    let voters = |roles, list| shape(&config(&format!("node.id=2\nprocess.roles={roles}\n{list}")));
+    assert_eq!(voters("broker,controller", "controller.quorum.voters=1@a:1")[3], "Some(1)@a:1");
+    assert_eq!(
+        voters("controller", "controller.quorum.bootstrap.servers=a:9092")[3],
+        "None@a:9092"
+    );
+    let former_voter = "node.id=1\nprocess.roles=broker\ncontroller.quorum.voters=1@a:1";
+    assert_has(&notices(former_voter), "add the role, unless");
+}
+
+#[test]
 fn contradictions_are_refused() {
-    let controller = "node.id=2\nprocess.roles=broker,controller\n";
     for (file, part) in [
         ("node.id=1\nbroker.id=2", "f:2: broker.id is 2, but node.id is 1"),
         ("zookeeper.connect=a:2181", "node.id is not set"),
         ("process.roles=broker", "set controller.quorum.voters"),
-        ("node.id=1\nprocess.roles=broker\ncontroller.quorum.voters=1@a:1", "add the role"),
         ("controller.quorum.voters=1@a:1,1@b:1", "id 1 twice"),
         ("controller.quorum.voters=a:1", "id@host:port"),
-        (&format!("{controller}controller.quorum.voters=1@a:1"), "lacks this controller"),
-        (&format!("{controller}controller.quorum.bootstrap.servers=a:9092"), "other than this"),
         ("listeners=localhost:9092", "NAME://host:port"),
         ("listeners=A://:1,B://:1", "port 1 twice"),
         ("listeners=A://:1,a://:2", "A twice"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use klamm_metadata::{Draft, Image, TopicDefaults, encode_records};
 use klamm_protocol::PartitionId;
-use klamm_quorum::{Progress, ProposeError, Reader};
+use klamm_quorum::ProposeError;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
@@ -13,10 +13,11 @@ use uuid::Uuid;
 
 use super::link::Outgoing;
 use super::presence::{Caller, Liveness};
-use super::{Shared, report};
+use super::{Shared, report, voters};
 use crate::wire::{Reply, Request, ToBroker};
 
 const MAX_QUEUED_CALLS: usize = 4096;
+const MAX_QUEUED_VOTER_CHANGES: usize = 16;
 const MAX_CALLS_PER_ENTRY: usize = 64;
 
 /// How long an election waits for more eligible replicas, when all that are here have restarted.
@@ -35,6 +36,7 @@ pub struct Term {
     pub number: u64,
     pub cluster_id: Uuid,
     pub calls: mpsc::Sender<Call>,
+    pub voter_changes: mpsc::Sender<Call>,
 }
 
 pub struct Call {
@@ -42,7 +44,14 @@ pub struct Call {
     pub id: u64,
     pub is_retry: bool,
     pub request: Request,
-    pub outbox: mpsc::Sender<Outgoing>,
+    /// Room for the reply, taken in advance so that none is ever dropped on a link that lives on.
+    pub outbox: mpsc::OwnedPermit<Outgoing>,
+}
+
+impl Call {
+    pub fn reply(self, offset: u64, reply: Reply) {
+        self.outbox.send(Outgoing::Message(ToBroker::Reply { id: self.id, offset, reply }));
+    }
 }
 
 pub async fn lead_when_elected(shared: &Shared) {
@@ -56,11 +65,13 @@ pub async fn lead_when_elected(shared: &Shared) {
         last = Some(number);
         info!(term = number, "this node is now the active controller");
         let (calls, queue) = mpsc::channel(MAX_QUEUED_CALLS);
-        shared.term.send_replace(Some(Term { number, cluster_id, calls }));
+        let (voter_changes, changes) = mpsc::channel(MAX_QUEUED_VOTER_CHANGES);
+        shared.term.send_replace(Some(Term { number, cluster_id, calls, voter_changes }));
         tokio::select! {
             biased;
             () = shared.status_with(|status| (status.leading != last).then_some(())) => {}
             _ = Active::new(shared, number).run(cluster_id, queue) => {}
+            () = voters::change_on_request(shared, changes) => {}
         }
         shared.term.send_replace(None);
         info!(term = number, "this node is no longer the active controller");
@@ -116,11 +127,9 @@ impl<'a> Active<'a> {
             self.run_timers(&mut draft);
             let replies: Vec<_> = calls.iter().map(|call| self.answer(&mut draft, call)).collect();
             let offset = self.commit(draft).await?;
-            for (Call { id, outbox, .. }, reply) in calls.drain(..).zip(replies) {
+            for (call, reply) in calls.drain(..).zip(replies) {
                 if let Some(reply) = reply {
-                    // A full outbox ends its link, and the broker asks again.
-                    let _ =
-                        outbox.try_send(Outgoing::Message(ToBroker::Reply { id, offset, reply }));
+                    call.reply(offset, reply);
                 }
             }
         }
@@ -205,7 +214,9 @@ impl<'a> Active<'a> {
                 Reply::Registered(epoch)
             }
             Request::Register(_) => return None,
-            _ if !is_registered => return None,
+            _ if !is_registered && (hello.is_broker || call.request.is_for_brokers()) => {
+                return None;
+            }
             Request::Stop => {
                 draft.stop(node_id);
                 Reply::Done
@@ -216,6 +227,14 @@ impl<'a> Active<'a> {
             }
             Request::Resign(partitions) => {
                 partitions.iter().for_each(|&(id, epoch)| draft.resign(node_id, id, epoch));
+                Reply::Done
+            }
+            Request::TakeOffline(partitions) => {
+                partitions.iter().for_each(|&id| draft.take_offline(node_id, id));
+                Reply::Done
+            }
+            Request::Forfeit(partitions) => {
+                partitions.iter().for_each(|&id| draft.forfeit(node_id, id));
                 Reply::Done
             }
             Request::AllocateProducerIds => Reply::ProducerIds(draft.allocate_producer_ids()),
@@ -245,38 +264,19 @@ impl<'a> Active<'a> {
             Request::UpdateFeatures { updates, validate_only } => {
                 Reply::Each(vec![draft.update_features(updates, *validate_only)])
             }
-            Request::DescribeQuorum => Reply::Quorum(self.progress()),
+            Request::DescribeQuorum => Reply::Quorum(voters::progress(self.shared)),
+            // It has a queue of its own.
+            Request::ChangeVoters { .. } => return None,
         })
     }
 
     /// A voter that is also a broker belongs to the cluster's size before it has registered.
     fn counting_voters(&self, image: &Image, defaults: TopicDefaults) -> TopicDefaults {
-        let mut brokers = self.shared.roles.brokers();
+        let (mut brokers, roster) = (self.shared.roles.brokers(), self.shared.quorum.roster());
+        brokers.retain(|node_id| !roster.borrow().leaves_out(*node_id));
         brokers.extend(image.brokers().map(|broker| broker.id));
         let announced_brokers = defaults.announced_brokers.max(brokers.len());
         TopicDefaults { announced_brokers, ..defaults }
-    }
-
-    /// The quorum's own members, and then the other brokers that are following the log.
-    fn progress(&self) -> Progress {
-        let (image, presence) = (self.shared.image(), &self.shared.presence);
-        let mut progress = self.shared.quorum.progress();
-        for broker in image.brokers() {
-            if let Liveness::Heard { applied } = presence.of(broker)
-                && progress.readers.iter().all(|reader| reader.node_id != broker.id)
-            {
-                // Brokers are not sent the quorum's own entries.
-                let is_current = applied >= image.offset();
-                progress.readers.push(Reader {
-                    node_id: broker.id,
-                    disk_id: broker.disk_id,
-                    votes: false,
-                    end: Some(if is_current { progress.committed_end } else { applied + 1 }),
-                    silence: presence.silence(broker),
-                });
-            }
-        }
-        progress
     }
 
     /// Gives the offset of the image that shows the draft's decisions.

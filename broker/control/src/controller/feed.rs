@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use klamm_metadata::{Image, decode_records};
+use klamm_metadata::{Draft, Image, decode_records};
 use klamm_quorum::StateMachine;
 use tokio::sync::watch;
 
@@ -81,6 +81,13 @@ impl StateMachine for Machine {
         let image = Image::restore(snapshot).map_err(|error| error.to_string())?;
         self.0.send_replace(Feed { image: Arc::new(image), ..Feed::default() });
         Ok(())
+    }
+
+    /// No entry is kept, since a broker's image may have the same offset and another history.
+    fn recover(&mut self, index: u64) {
+        let mut image = Image::clone(&self.0.borrow().image);
+        image.replay(index, Draft::recovery(&image, index));
+        self.0.send_replace(Feed { image: Arc::new(image), ..Feed::default() });
     }
 }
 

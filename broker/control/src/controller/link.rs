@@ -3,17 +3,21 @@
 use std::time::Duration;
 
 use klamm_peer::{Error, Link, Receiver, Sender};
-use tokio::sync::mpsc;
+use klamm_quorum::ChangeError;
+use tokio::sync::mpsc::{self, error::TrySendError};
 use tokio::time::timeout;
 
-use super::Shared;
 use super::active::Call;
 use super::feed::catch_up;
 use super::presence::{Caller, Presence};
-use crate::wire::{ToBroker, ToController};
+use super::{Shared, voters};
+use crate::wire::{Reply, Request, ToBroker, ToController};
 
-/// Replies that a broker has not read. One that lets them pile up loses its link.
-const MAX_UNSENT: usize = 4096;
+/// Replies that a broker awaits or has not read. One that lets them pile up loses its link.
+const MAX_UNSENT: usize = 1024;
+
+/// Room for the registration of a broker with a million logs.
+const MAX_REQUEST_BYTES: usize = 64 << 20;
 
 /// Ends a link to a process that has gone without closing it. Fencing does not wait for this.
 const ABANDON_AFTER: Duration = Duration::from_secs(30);
@@ -33,12 +37,14 @@ impl Drop for Open<'_> {
     }
 }
 
-pub async fn serve(shared: &Shared, mut link: Link) -> Result<(), Error> {
-    let hello = timeout(ABANDON_AFTER, link.receive()).await.map_err(|_| Error::Closed)??;
-    let caller = Caller { node_id: link.peer.identity.node_id, hello };
+pub async fn serve(shared: &Shared, link: Link) -> Result<(), Error> {
+    let node_id = link.peer.identity.node_id;
+    let (sender, receiver) = link.split();
+    let mut receiver = receiver.limited_to(MAX_REQUEST_BYTES);
+    let hello = timeout(ABANDON_AFTER, receiver.receive()).await.map_err(|_| Error::Closed)??;
+    let caller = Caller { node_id, hello };
     shared.presence.opened(caller);
     let _open = Open(&shared.presence, caller);
-    let (sender, receiver) = link.split();
     let (outbox, unsent) = mpsc::channel(MAX_UNSENT);
     tokio::select! {
         biased;
@@ -59,7 +65,8 @@ async fn read(
         let outgoing = match message.await.map_err(|_| Error::Closed)?? {
             ToController::Ping { applied } => {
                 shared.presence.heard(caller, applied);
-                if shared.image().broker(caller.node_id).is_some_and(|broker| broker.fenced) {
+                let is_fenced = shared.image().broker(caller.node_id).is_some_and(|it| it.fenced);
+                if is_fenced && caller.hello.is_broker {
                     shared.presence.changed.notify_one();
                 }
                 let session_timeout_ms = session_timeout.as_millis() as u64;
@@ -68,10 +75,18 @@ async fn read(
             ToController::Follow { offset } => Outgoing::Follow { offset },
             ToController::Call { id, term, is_retry, request } => {
                 let active = shared.term.borrow().clone().filter(|active| active.number == term);
-                if let Some(active) = active {
-                    let call = Call { caller, id, is_retry, request, outbox: outbox.clone() };
+                let Some(active) = active else { continue };
+                let outbox = outbox.clone().try_reserve_owned().map_err(|_| Error::Closed)?;
+                let call = Call { caller, id, is_retry, request, outbox };
+                if !matches!(call.request, Request::ChangeVoters { .. }) {
                     // This fails only when the term has ended, which the broker is told.
                     let _ = active.calls.send(call).await;
+                } else if let Err(TrySendError::Full(call)) = active.voter_changes.try_send(call) {
+                    // Waiting for room would leave this broker's pings unread.
+                    call.reply(
+                        0,
+                        Reply::Each(vec![Err(voters::failure(&ChangeError::Unfinished))]),
+                    );
                 }
                 continue;
             }
@@ -86,11 +101,14 @@ async fn write(
     mut unsent: mpsc::Receiver<Outgoing>,
 ) -> Result<(), Error> {
     let (mut terms, mut feed) = (shared.term.subscribe(), shared.feed.clone());
+    let mut rosters = shared.quorum.roster();
     terms.mark_changed();
+    rosters.mark_changed();
     let mut followed = None;
     loop {
         let message = tokio::select! {
             biased;
+            Ok(()) = rosters.changed() => Some(ToBroker::Roster(rosters.borrow_and_update().clone())),
             Ok(()) = terms.changed() => {
                 followed = None;
                 Some(match &*terms.borrow_and_update() {

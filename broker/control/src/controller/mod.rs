@@ -6,6 +6,7 @@ mod link;
 mod presence;
 mod report;
 mod transport;
+mod voters;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,9 +14,9 @@ use std::sync::Arc;
 use klamm_config::BrokerConfig;
 use klamm_host::Host;
 use klamm_metadata::Image;
-use klamm_peer::{Channel, Link};
+use klamm_peer::{Channel, Error, Link};
 use klamm_quorum::{Quorum, QuorumOptions, StartError, Status};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
 
@@ -26,9 +27,14 @@ use self::transport::{Links, Roles};
 use crate::Fatal;
 use crate::settings::{self, ControllerSettings};
 
+/// Each node keeps one link as a broker, and a voter has a few calls to another in flight.
+const MAX_BROKER_LINKS: usize = 4096;
+const MAX_QUORUM_LINKS: usize = 256;
+
 /// A handle. The controller's tasks end at `shutdown`, or when the last handle is dropped.
 #[derive(Clone)]
 pub struct Controller {
+    pub(crate) disk_id: Uuid,
     shared: Arc<Shared>,
     _running: Arc<DropGuard>,
 }
@@ -41,6 +47,8 @@ struct Shared {
     roles: Arc<Roles>,
     /// Set while this node is the active controller.
     term: watch::Sender<Option<Term>>,
+    broker_links: Semaphore,
+    quorum_links: Semaphore,
     stop: CancellationToken,
 }
 
@@ -59,6 +67,7 @@ impl Controller {
             directory: quorum_path,
             voters: settings::voters(config),
             expected_cluster_id: settings::cluster_id(config).or(cluster_id),
+            recover_from: config.klamm_recover_from.clone(),
             snapshot_interval_entries: QuorumOptions::SNAPSHOT_INTERVAL_ENTRIES,
         };
         let (machine, feed) = Machine::new();
@@ -72,19 +81,27 @@ impl Controller {
             roles,
             settings,
             term: watch::Sender::new(None),
+            broker_links: Semaphore::new(MAX_BROKER_LINKS),
+            quorum_links: Semaphore::new(MAX_QUORUM_LINKS),
             stop: CancellationToken::new(),
         });
         let running = shared.clone();
         tokio::spawn(shared.stop.clone().run_until_cancelled_owned(async move {
-            tokio::join!(running.presence.keep_time(), active::lead_when_elected(&running))
+            let (welcome, time) =
+                (running.await_brokers_on_joining(), running.presence.keep_time());
+            tokio::join!(biased; welcome, time, active::lead_when_elected(&running))
         }));
-        Ok(Self { _running: Arc::new(shared.stop.clone().drop_guard()), shared })
+        Ok(Self { disk_id, _running: Arc::new(shared.stop.clone().drop_guard()), shared })
     }
 
     /// Serves a link that was accepted on the quorum or the controller channel, until it ends.
     pub async fn serve(&self, link: Link) {
         let (shared, peer) = (&self.shared, link.peer);
+        let is_quorum = peer.channel == Channel::Quorum;
+        let places = if is_quorum { &shared.quorum_links } else { &shared.broker_links };
         let serving = async {
+            let _place =
+                places.try_acquire().map_err(|_| Error::Refused("too many links".into()))?;
             match peer.channel {
                 Channel::Quorum => transport::serve(&shared.quorum, &shared.roles, link).await,
                 Channel::Controller => link::serve(shared, link).await,
@@ -101,6 +118,10 @@ impl Controller {
         self.shared.image()
     }
 
+    pub(crate) fn quorum(&self) -> Quorum {
+        self.shared.quorum.clone()
+    }
+
     pub fn status(&self) -> Status {
         self.shared.quorum.status().borrow().clone()
     }
@@ -109,7 +130,7 @@ impl Controller {
         self.status().cluster_id
     }
 
-    /// Ready means voting and caught up. The error says what stands in the way.
+    /// Ready means voting and caught up, or observing. The error says what stands in the way.
     pub fn readiness(&self) -> Result<(), String> {
         self.status().blocker.map_or(Ok(()), Err)
     }
@@ -133,6 +154,16 @@ impl Controller {
 impl Shared {
     fn image(&self) -> Arc<Image> {
         self.feed.borrow().image.clone()
+    }
+
+    /// Brokers link to a new voter only once they hear of it, and it may lead before they have.
+    async fn await_brokers_on_joining(&self) {
+        let votes = |status: &Status| !status.observes || status.leading.is_some();
+        loop {
+            self.status_with(|status| (!votes(status)).then_some(())).await;
+            self.status_with(|status| votes(status).then_some(())).await;
+            self.presence.await_the_unseen();
+        }
     }
 
     /// Waits until `pick` finds something in the quorum's status.

@@ -120,11 +120,20 @@ impl Presence {
         if deadline.is_some() && !is_succeeded { Liveness::Awaited } else { Liveness::Gone }
     }
 
-    /// The time since a process was last heard from, while its session lasts.
-    pub fn silence(&self, broker: &Broker) -> Option<Duration> {
-        let deadline =
-            self.table.lock().processes.get(&(broker.id, broker.incarnation))?.deadline?;
-        Some(self.session_timeout.saturating_sub(deadline - Instant::now()))
+    /// Each process whose session lasts, with what it has applied and how long it has been silent.
+    pub fn heard_lately(&self) -> Vec<(Caller, u64, Duration)> {
+        let table = self.table.lock();
+        let open = table.processes.iter().filter(|(_, process)| process.is_open);
+        let heard = open.filter_map(|(&(node_id, _), process)| {
+            let silence = self.session_timeout.saturating_sub(process.deadline? - Instant::now());
+            Some((Caller { node_id, hello: process.hello }, process.applied, silence))
+        });
+        heard.collect()
+    }
+
+    /// Gives processes that were never seen a session's time to find this controller.
+    pub fn await_the_unseen(&self) {
+        self.table.lock().starting_until = Some(Instant::now() + self.session_timeout);
     }
 
     /// Lets deadlines pass, but only in time during which this process was running.
@@ -198,7 +207,9 @@ mod tests {
 
     fn caller(incarnation: u128, disk: u128, connection: u64) -> Caller {
         let (incarnation, disk_id) = (Uuid::from_u128(incarnation), Uuid::from_u128(disk));
-        Caller { node_id: 1, hello: Hello { incarnation, disk_id, connection } }
+        let hello =
+            Hello { incarnation, disk_id, is_broker: true, controller_disk_id: None, connection };
+        Caller { node_id: 1, hello }
     }
 
     async fn running() -> Arc<Presence> {

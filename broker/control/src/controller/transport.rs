@@ -1,6 +1,6 @@
 //! The quorum's messages over peer links: one call at a time on each link, and idle links kept.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use bytes::Bytes;
 use klamm_host::{Net, SocketOptions};
 use klamm_peer::{Channel, Error, Identity, Link};
 use klamm_protocol::NodeId;
-use klamm_quorum::{Address, Quorum, Transport};
+use klamm_quorum::{Contact, Quorum, Transport};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -49,7 +49,7 @@ pub struct Links {
     roles: Arc<Roles>,
     net: Arc<dyn Net>,
     node_id: NodeId,
-    idle: Mutex<BTreeMap<NodeId, Vec<(Instant, Link)>>>,
+    idle: Mutex<Vec<(Instant, Contact, Link)>>,
 }
 
 impl Links {
@@ -57,40 +57,44 @@ impl Links {
         Self { roles, net, node_id, idle: Mutex::default() }
     }
 
-    fn take_idle(&self, to: NodeId) -> Option<Link> {
+    fn take_idle(&self, to: &Contact) -> Option<Link> {
         let mut idle = self.idle.lock();
-        let links = idle.get_mut(&to)?;
-        links.retain(|(since, _)| since.elapsed() < MAX_IDLE);
-        links.pop().map(|(_, link)| link)
+        idle.retain(|(since, ..)| since.elapsed() < MAX_IDLE);
+        let newest = idle.iter().rposition(|(_, contact, _)| contact == to)?;
+        Some(idle.remove(newest).2)
     }
 
-    async fn exchange(&self, to: NodeId, mut link: Link, request: &Bytes) -> Result<Bytes, Error> {
+    async fn exchange(
+        &self,
+        to: &Contact,
+        mut link: Link,
+        request: &Bytes,
+    ) -> Result<Bytes, Error> {
         link.send(request).await?;
         let (is_broker, reply) = link.receive().await?;
-        self.roles.note(to, is_broker);
-        self.idle.lock().entry(to).or_default().push((Instant::now(), link));
+        self.roles.note(link.peer.identity.node_id, is_broker);
+        self.idle.lock().push((Instant::now(), to.clone(), link));
         Ok(reply)
     }
 
-    async fn connect(&self, to: &Address) -> Result<Link, Error> {
+    async fn connect(&self, Contact { node_id, address }: &Contact) -> Result<Link, Error> {
         // The quorum's own messages carry and check the cluster id.
         let us = Identity { node_id: self.node_id, cluster_id: None };
-        let (address, options) = ((to.host.as_str(), to.port), SocketOptions::default());
-        klamm_peer::connect(&*self.net, address, options, us, Some(to.node_id), Channel::Quorum)
-            .await
+        let (address, options) = ((address.host.as_str(), address.port), SocketOptions::default());
+        klamm_peer::connect(&*self.net, address, options, us, *node_id, Channel::Quorum).await
     }
 }
 
 impl Transport for Links {
-    async fn call(&self, to: &Address, request: Bytes) -> io::Result<Bytes> {
+    async fn call(&self, to: &Contact, request: Bytes) -> io::Result<Bytes> {
         // A kept link fails when the peer has restarted, which says nothing about a new one.
-        if let Some(link) = self.take_idle(to.node_id)
-            && let Ok(reply) = self.exchange(to.node_id, link, &request).await
+        if let Some(link) = self.take_idle(to)
+            && let Ok(reply) = self.exchange(to, link, &request).await
         {
             return Ok(reply);
         }
         let link = self.connect(to).await.map_err(io::Error::other)?;
-        self.exchange(to.node_id, link, &request).await.map_err(io::Error::other)
+        self.exchange(to, link, &request).await.map_err(io::Error::other)
     }
 }
 

@@ -8,7 +8,7 @@ use klamm_metadata::{
     NewPartitions, NewTopic, Reassignment, unknown_topic,
 };
 use klamm_protocol::{Failure, NodeId, PartitionId, ResponseError, TopicId, TopicRef, id_text};
-use klamm_quorum::Progress;
+use klamm_quorum::{Progress, VoterChange};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Session, each, wrong_reply};
@@ -17,6 +17,9 @@ use crate::wire::{Reply, Request};
 
 /// Keeps a client's timeout from overflowing the clock.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
+/// Other changes of the voters wait meanwhile.
+const LONGEST_VOTER_CHANGE: Duration = Duration::from_secs(60);
 
 impl Session {
     /// Waits up to `patience` for brokers that are announced but have not started.
@@ -145,6 +148,17 @@ impl Session {
             Reply::Quorum(progress) => Ok(progress),
             _ => Err(wrong_reply()),
         }
+    }
+
+    pub async fn change_voters(
+        &self,
+        change: VoterChange,
+        patience: Duration,
+    ) -> Result<(), Failure> {
+        let allowance = settings::session_timeout(&self.shared.config);
+        let patience = patience.max(allowance).min(LONGEST_VOTER_CHANGE);
+        let request = Request::ChangeVoters { change, patience_ms: patience.as_millis() as u32 };
+        each(1, self.call_within(patience + allowance, request).await).remove(0)
     }
 
     /// Keeps each entry of the metadata log small, however many partitions a client names.

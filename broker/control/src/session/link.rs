@@ -1,4 +1,4 @@
-//! The broker's end of its link to one controller, reopened for as long as the session lasts.
+//! The broker's end of its link to one controller.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -6,95 +6,41 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use klamm_host::SocketOptions;
 use klamm_metadata::{FormatError, Image, decode_records};
-use klamm_peer::{Channel, Error, Identity, Link, Receiver, Sender};
+use klamm_peer::{Error, Link, Receiver, Sender};
 use klamm_protocol::{NodeId, id_text};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
-use super::shared::{Active, Call, Shared, Trouble};
-use crate::Fatal;
+use super::shared::{Active, Call, Shared};
 use crate::wire::{Entry, Hello, Reply, ToBroker, ToController};
 
-/// Several attempts fit into the controller's grace for a closed link.
-const FIRST_RETRY: Duration = Duration::from_millis(10);
-const SLOWEST_RETRY: Duration = Duration::from_millis(250);
+/// A controller that leaves this many messages unread loses its link.
+const MAX_UNSENT: usize = 1024;
 
-/// A controller that dies during one handshake looks like something that is not Klamm.
-const CONVINCING_REFUSALS: u32 = 5;
-
-pub async fn keep_open(shared: Arc<Shared>, controller: usize) {
-    let address = &shared.config.voters[controller];
-    let (mut retry, mut refusals) = (FIRST_RETRY, 0);
-    for connection in 0.. {
-        let began = Instant::now();
-        let us = Identity { node_id: shared.config.node_id, cluster_id: shared.cluster_id() };
-        let (to, options) = ((address.host.as_str(), address.port), SocketOptions::default());
-        let net = &*shared.host.net;
-        let Err(error) = match klamm_peer::connect(
-            net,
-            to,
-            options,
-            us,
-            address.id,
-            Channel::Controller,
-        )
-        .await
-        {
-            Ok(link) => {
-                shared.troubles.lock()[controller] = None;
-                let ended = converse(&shared, link, connection).await;
-                if began.elapsed() > SLOWEST_RETRY {
-                    retry = FIRST_RETRY;
-                }
-                ended
-            }
-            Err(error) => Err(error),
-        };
-        let is_refusal = matches!(error, Error::Refused(_) | Error::NotKlamm);
-        refusals = if is_refusal { u32::saturating_add(refusals, 1) } else { 0 };
-        note_trouble(&shared, controller, &error, refusals);
-        sleep_until(began + retry).await;
-        retry = SLOWEST_RETRY.min(retry * 2);
-    }
-}
-
-/// Refusals never stop a broker that is serving: they may come from stale addresses.
-fn note_trouble(shared: &Shared, controller: usize, error: &Error, refusals: u32) {
-    let address = &shared.config.voters[controller];
-    let text = format!("controller {}:{}: {error}", address.host, address.port);
-    let mut troubles = shared.troubles.lock();
-    let trouble = Trouble { text: text.clone(), is_refusal: refusals >= CONVINCING_REFUSALS };
-    if troubles[controller].replace(trouble).is_none_or(|before| before.text != text) {
-        tracing::info!("no link to {text}; trying again");
-    }
-    let all_refuse =
-        troubles.iter().all(|trouble| trouble.as_ref().is_some_and(|it| it.is_refusal));
-    if all_refuse && shared.epoch.borrow().is_none() {
-        shared.fail(Fatal::Refused(text));
-    }
-}
-
-async fn converse(shared: &Shared, mut link: Link, connection: u64) -> Result<Infallible, Error> {
-    link.send(&Hello { incarnation: shared.incarnation, disk_id: shared.disk_id, connection })
-        .await?;
+pub async fn converse(
+    shared: &Shared,
+    mut link: Link,
+    connection: u64,
+) -> Result<Infallible, Error> {
+    let Shared { incarnation, disk_id, controller_disk_id, .. } = *shared;
+    let is_broker = shared.config.roles.broker;
+    link.send(&Hello { incarnation, disk_id, is_broker, controller_disk_id, connection }).await?;
     let node_id = link.peer.identity.node_id;
     let (sender, receiver) = link.split();
-    // Unbounded so that reading never waits for writing. A link that cannot write gets no pongs.
-    let (outbox, unsent) = mpsc::unbounded_channel();
+    let (outbox, unsent) = mpsc::channel(MAX_UNSENT);
     let conversation = Conversation { shared, node_id, outbox, term: None, last_call_id: 0 };
     tokio::select! {
         biased;
-        ended = conversation.run(receiver) => ended,
         ended = write(sender, unsent) => ended,
+        ended = conversation.run(receiver) => ended,
     }
 }
 
 async fn write(
     mut sender: Sender,
-    mut unsent: mpsc::UnboundedReceiver<ToController>,
+    mut unsent: mpsc::Receiver<ToController>,
 ) -> Result<Infallible, Error> {
     loop {
         sender.send(&unsent.recv().await.ok_or(Error::Closed)?).await?;
@@ -104,7 +50,7 @@ async fn write(
 struct Conversation<'a> {
     shared: &'a Shared,
     node_id: NodeId,
-    outbox: mpsc::UnboundedSender<ToController>,
+    outbox: mpsc::Sender<ToController>,
     /// Set while this controller says it is active.
     term: Option<Term<'a>>,
     last_call_id: u64,
@@ -142,7 +88,7 @@ impl Conversation<'_> {
                     }
                     silence += self.shared.ping_interval();
                     ping_at = Instant::now() + self.shared.ping_interval();
-                    self.ping();
+                    self.ping()?;
                 }
                 message = receiver.receive() => {
                     silence = Duration::ZERO;
@@ -152,29 +98,34 @@ impl Conversation<'_> {
                 Ok(()) = applied.changed() => {
                     // The controller is waiting for this only to unfence.
                     if !self.shared.image().is_live(self.shared.config.node_id) {
-                        self.ping();
+                        self.ping()?;
                     }
                 }
-                Some(call) = next_call => self.send_call(call),
+                Some(call) = next_call => self.send_call(call)?,
             }
         }
     }
 
-    fn send(&self, message: ToController) {
-        // The writer ends only together with this conversation.
-        let _ = self.outbox.send(message);
+    fn send(&self, message: ToController) -> Result<(), Error> {
+        // Reading must never wait for writing, or both ends could wait for each other.
+        self.outbox.try_send(message).map_err(|_| Error::Closed)
     }
 
-    fn ping(&self) {
-        self.send(ToController::Ping { applied: *self.shared.applied.borrow() });
+    fn ping(&self) -> Result<(), Error> {
+        let applied = match self.shared.config.roles.broker {
+            true => *self.shared.applied.borrow(),
+            false => self.shared.image().offset(),
+        };
+        self.send(ToController::Ping { applied })
     }
 
-    fn send_call(&mut self, Call { request, is_retry, reply }: Call) {
-        let Some(term) = &mut self.term else { return };
+    fn send_call(&mut self, Call { request, is_retry, reply }: Call) -> Result<(), Error> {
+        let Some(term) = &mut self.term else { return Ok(()) };
+        term.unanswered.retain(|_, caller| !caller.is_closed());
         self.last_call_id += 1;
         term.unanswered.insert(self.last_call_id, reply);
         let (id, term) = (self.last_call_id, term.number);
-        self.send(ToController::Call { id, term, is_retry, request });
+        self.send(ToController::Call { id, term, is_retry, request })
     }
 
     fn receive(&mut self, message: ToBroker) -> Result<(), Error> {
@@ -184,6 +135,7 @@ impl Conversation<'_> {
             }
             ToBroker::Active { term, cluster_id } => self.follow(term, cluster_id)?,
             ToBroker::Standby => self.term = None,
+            ToBroker::Roster(roster) => self.shared.learn(&roster),
             ToBroker::Snapshot(snapshot) => self.advance(|_| Image::restore(&snapshot).map(Some)),
             ToBroker::Entry(Entry { previous, offset, records }) => self.advance(|image| {
                 // Otherwise the entry has already come from another controller.
@@ -219,7 +171,7 @@ impl Conversation<'_> {
         }
         let (sender, calls) = mpsc::channel(1);
         let is_newest = shared.route.send_if_modified(|route| {
-            let is_newest = number >= route.highest_term;
+            let is_newest = number >= route.highest_term.max(route.recovered_at);
             if is_newest {
                 route.highest_term = number;
                 route.active = Some(Active { node_id: self.node_id, calls: sender });
@@ -228,7 +180,7 @@ impl Conversation<'_> {
         });
         if is_newest {
             self.term = Some(Term { shared, number, calls, unanswered: BTreeMap::new() });
-            self.send(ToController::Follow { offset: shared.image().offset() });
+            self.send(ToController::Follow { offset: shared.image().offset() })?;
         }
         Ok(())
     }
@@ -237,6 +189,12 @@ impl Conversation<'_> {
     fn advance(&self, next: impl FnOnce(&Image) -> Result<Option<Image>, FormatError>) {
         match next(&self.shared.image()) {
             Ok(Some(next)) => {
+                let recovered_at = next.recovered_at();
+                self.shared.route.send_if_modified(|route| {
+                    let known = route.recovered_at;
+                    route.recovered_at = known.max(recovered_at);
+                    known < recovered_at
+                });
                 self.shared.images.send_if_modified(|image| {
                     let is_newer = next.offset() > image.offset();
                     if is_newer {

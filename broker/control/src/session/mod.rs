@@ -2,9 +2,12 @@
 
 mod admin;
 mod link;
+mod memory;
+mod reach;
 mod shared;
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +22,7 @@ use uuid::Uuid;
 
 use self::shared::Shared;
 use crate::wire::{Reply, Request};
-use crate::{Fatal, settings, watch_for};
+use crate::{Controller, Fatal, Roster, settings, watch_for};
 
 const REGISTER_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
@@ -38,6 +41,13 @@ pub struct Registration {
     pub has_lost_directory: bool,
 }
 
+/// What a session uses of its own node.
+pub struct Home {
+    /// The quorum's folder, where the session remembers the voters.
+    pub folder: PathBuf,
+    pub controller: Option<Controller>,
+}
+
 /// A handle. Dropping the last one closes the links, and so has the broker fenced.
 ///
 /// Requests wait for the registration and outlast a change of controller. When one returns, `image`
@@ -49,9 +59,14 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn start(host: Host, config: &BrokerConfig, registration: Registration) -> Self {
+    pub fn start(
+        host: Host,
+        config: &BrokerConfig,
+        home: Home,
+        registration: Registration,
+    ) -> Self {
         let Registration { disk_id, cluster_id, logs, damaged, has_lost_directory } = registration;
-        let shared = Arc::new(Shared::new(host, config, disk_id, cluster_id));
+        let shared = Arc::new(Shared::new(host, config, &home, disk_id, cluster_id));
         let end = |(id, last_epoch, end_offset)| (id, LogEnd { last_epoch, end_offset });
         let process = Process {
             id: config.node_id,
@@ -65,15 +80,35 @@ impl Session {
             damaged,
             has_lost_directory,
         };
-        let stop = CancellationToken::new();
-        for controller in 0..config.voters.len() {
-            let linked = link::keep_open(shared.clone(), controller);
-            tokio::spawn(stop.clone().run_until_cancelled_owned(linked));
-        }
-        let registered = shared.clone();
+        Self::run(shared, home, Some(process))
+    }
+
+    /// For a node that is only a controller. It follows the image and passes on clients' requests,
+    /// whether or not the node votes.
+    pub fn without_broker(
+        host: Host,
+        config: &BrokerConfig,
+        home: Home,
+        disk_id: Uuid,
+        cluster_id: Option<Uuid>,
+    ) -> Self {
+        Self::run(Arc::new(Shared::new(host, config, &home, disk_id, cluster_id)), home, None)
+    }
+
+    fn run(shared: Arc<Shared>, home: Home, process: Option<Process>) -> Self {
+        let (stop, running) = (CancellationToken::new(), shared.clone());
+        let (folder, quorum) = (home.folder, home.controller.map(|it| it.quorum()));
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
-            registered.fail(stay_registered(&registered, process).await);
+            memory::recall(&running, &folder).await;
+            let (linked, shared) = (reach::keep_linked(&running), memory::share(&running, quorum));
+            tokio::join!(biased; shared, linked, memory::keep(&running, folder))
         }));
+        if let Some(process) = process {
+            let registered = shared.clone();
+            tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+                registered.fail(stay_registered(&registered, process).await);
+            }));
+        }
         Self { shared, _running: Arc::new(stop.drop_guard()) }
     }
 
@@ -101,6 +136,18 @@ impl Session {
 
     pub fn active_controller(&self) -> Option<NodeId> {
         self.shared.route.borrow().active.as_ref().map(|active| active.node_id)
+    }
+
+    pub fn roster(&self) -> Roster {
+        self.shared.roster.borrow().clone()
+    }
+
+    /// Whether an active controller keeps the image current. The error says why none does.
+    pub fn following(&self) -> Result<(), String> {
+        match self.active_controller().filter(|_| self.image().offset() > 0) {
+            Some(_) => Ok(()),
+            None => Err(format!("this node follows no leader: {}", self.shared.link_trouble())),
+        }
     }
 
     /// Ready means registered and live. The error says what stands in the way.
@@ -131,6 +178,16 @@ impl Session {
     /// Asks to be replaced as the leader of each partition, in the leader epoch beside it.
     pub async fn resign(&self, partitions: Vec<(PartitionId, i32)>) {
         self.call(Request::Resign(partitions)).await;
+    }
+
+    /// Reports the replicas of a data directory that has failed.
+    pub async fn take_offline(&self, partitions: Vec<PartitionId>) {
+        self.call(Request::TakeOffline(partitions)).await;
+    }
+
+    /// Gives up damaged replicas. The image then shows which have left the ISR and the ELR.
+    pub async fn forfeit(&self, partitions: Vec<PartitionId>) {
+        self.call(Request::Forfeit(partitions)).await;
     }
 
     /// A block of ids that no other broker is given.
@@ -166,7 +223,9 @@ impl Session {
     }
 
     async fn call(&self, request: Request) -> Reply {
-        self.shared.registered().await;
+        if self.shared.config.roles.broker {
+            self.shared.registered().await;
+        }
         self.shared.call(request).await
     }
 
@@ -199,6 +258,7 @@ async fn stay_registered(shared: &Shared, process: Process) -> Fatal {
     tracing::info!(epoch, "registered with the controller");
     shared.epoch.send_replace(Some(epoch));
     let ending = |image: &Arc<Image>| match image.broker(id) {
+        _ if image.recovered_at() as i64 > epoch => Some(Fatal::Recovered),
         Some(broker) => (broker.epoch != epoch).then_some(Fatal::Replaced(id)),
         None => Some(Fatal::Removed(id)),
     };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_config::BrokerConfig;
-use klamm_control::{Controller, Registration, Session};
+use klamm_control::{Controller, Home, Registration, Session};
 use klamm_host::memory::{self, MemoryDisk};
 use klamm_host::{Host, Listener, SocketOptions};
 use klamm_metadata::{Image, NewTopic};
@@ -123,7 +123,8 @@ impl Cluster {
         let (logs, damaged) = (Vec::new(), Vec::new());
         let registration =
             Registration { disk_id, cluster_id, logs, damaged, has_lost_directory: false };
-        let session = Session::start(host, &config, registration);
+        let home = Home { folder: "/quorum".into(), controller: controller.clone() };
+        let session = Session::start(host, &config, home, registration);
         let (applying, mut images) = (session.clone(), session.images());
         tasks.spawn(async move {
             while images.changed().await.is_ok() {

@@ -29,6 +29,9 @@ impl Draft {
             Some((_, levels)) if !levels.contains(level) => {
                 format!("Klamm serves levels {} to {}; choose one", levels.start(), levels.end())
             }
+            Some(_) if *level < now && name == "kraft.version" => {
+                "the voters are always stored in the cluster".into()
+            }
             Some(_) if *level < now && !is_downgrade => {
                 format!("it is at {now}; ask for a downgrade")
             }

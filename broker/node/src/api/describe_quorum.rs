@@ -13,6 +13,7 @@ use klamm_protocol::messages::{
 
 use super::Call;
 use super::cluster_view::topic_name;
+use super::voter::quorum_listener;
 
 /// Kafka's name for the metadata log, which is its partition 0.
 const METADATA_TOPIC: &str = "__cluster_metadata";
@@ -70,15 +71,12 @@ fn state(call: &Call, progress: &Progress, reader: &Reader) -> ReplicaState {
 }
 
 fn nodes(call: &Call, progress: Progress) -> Vec<Node> {
-    let config = &call.broker.config;
-    let name =
-        config.controller_listener_names.first().unwrap_or(&config.inter_broker_listener_name);
-    let nodes = progress.addresses.into_iter().map(|address| {
+    let nodes = progress.addresses.into_iter().map(|(node_id, address)| {
         let listener = Listener::default()
-            .with_name(name.clone().into())
+            .with_name(quorum_listener(call).to_owned().into())
             .with_host(address.host.into())
             .with_port(address.port);
-        Node::default().with_node_id(BrokerId(address.node_id)).with_listeners(vec![listener])
+        Node::default().with_node_id(BrokerId(node_id)).with_listeners(vec![listener])
     });
     nodes.collect()
 }

@@ -1,6 +1,6 @@
 //! The stored format: one redb file with two tables, whose values are in postcard.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::backend::Backend;
+use crate::Address;
 use crate::raft::{Entry, LogId, Snapshot, SnapshotMeta, Vote, Voter};
 
 const FORMAT_VERSION: u32 = 1;
@@ -37,12 +38,14 @@ const SNAPSHOT_DATA: &str = "snapshot.data";
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+pub type Founders = BTreeMap<Voter, Address>;
+
 /// Binds a store to one cluster, for good.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Charter {
     pub cluster_id: Uuid,
     /// The first voters, on the node that founded the cluster. Empty on those that joined.
-    pub founders: BTreeSet<Voter>,
+    pub founders: Founders,
 }
 
 /// What the store held when it was opened, the snapshot aside.
@@ -132,6 +135,19 @@ impl Database {
             })
         })
         .await
+    }
+
+    /// Leaves only the charter and `snapshot`, which from now on belong to `voter`.
+    pub async fn begin_anew(&self, voter: Voter, vote: Vote, snapshot: Snapshot) -> io::Result<()> {
+        let rewrite = move |change: &WriteTransaction| {
+            remove_entries(change, ..)?;
+            put(change, VOTER, &voter)?;
+            put(change, VOTE, &vote)?;
+            put(change, PURGED, &snapshot.meta.last_log_id.ok_or("the snapshot is empty")?)?;
+            put(change, SNAPSHOT_META, &snapshot.meta)?;
+            put(change, SNAPSHOT_DATA, &snapshot.snapshot)
+        };
+        self.run(move |tables| tables.commit(rewrite)).await
     }
 
     pub async fn snapshot(&self) -> io::Result<Option<Snapshot>> {

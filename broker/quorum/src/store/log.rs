@@ -37,6 +37,11 @@ impl LogStore {
         Self { database, memory: Arc::new(Mutex::new(memory)) }
     }
 
+    pub fn last(&self) -> Option<LogId> {
+        let memory = self.memory.lock();
+        memory.entries.last_key_value().map(|(_, entry)| entry.log_id).or(memory.purged)
+    }
+
     fn read(&self, range: impl RangeBounds<u64>, max_bytes: usize) -> Vec<Entry> {
         let memory = self.memory.lock();
         let mut entries = Vec::new();
@@ -77,9 +82,8 @@ impl RaftLogStorage<Types> for LogStore {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let memory = self.memory.lock();
-        let last = memory.entries.last_key_value().map(|(_, entry)| entry.log_id);
-        Ok(LogState { last_purged_log_id: memory.purged, last_log_id: last.or(memory.purged) })
+        let last_purged_log_id = self.memory.lock().purged;
+        Ok(LogState { last_purged_log_id, last_log_id: self.last() })
     }
 
     async fn get_log_reader(&mut self) -> Self {

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 
 use super::Database;
 use crate::StateMachine;
-use crate::raft::{LogId, Snapshot, SnapshotMeta, StoredMembership, Types};
+use crate::raft::{Entry, LogId, Snapshot, SnapshotMeta, StoredMembership, Types};
 
 /// Openraft counts only entries, and a few large ones would hold much memory.
 const SNAPSHOT_INTERVAL_BYTES: usize = 4 * 1024 * 1024;
@@ -36,6 +36,47 @@ impl Machine {
             snapshot_due,
         }
     }
+
+    /// Replays a whole store, committed or not, and gives the state that continues it at `meta`.
+    pub fn recover(
+        &mut self,
+        snapshot: Option<Snapshot>,
+        entries: Vec<Entry>,
+        meta: SnapshotMeta,
+    ) -> io::Result<Snapshot> {
+        if let Some(Snapshot { meta, snapshot }) = snapshot {
+            self.restore(&meta, &snapshot)?;
+        }
+        entries.into_iter().try_for_each(|entry| self.apply_entry(entry))?;
+        let user = self.user.get_mut();
+        user.recover(meta.last_log_id.map_or(0, |last| last.index));
+        self.applied = meta.clone();
+        Ok(Snapshot { meta, snapshot: user.snapshot().into() })
+    }
+
+    fn restore(&mut self, meta: &SnapshotMeta, data: &[u8]) -> io::Result<()> {
+        let index = meta.last_log_id.map_or(0, |last| last.index);
+        self.user.get_mut().restore(index, data).map_err(io::Error::other)?;
+        self.applied = meta.clone();
+        self.bytes_since_snapshot = 0;
+        Ok(())
+    }
+
+    fn apply_entry(&mut self, entry: Entry) -> io::Result<()> {
+        match entry.payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Normal(data) => {
+                let user = self.user.get_mut();
+                user.apply(entry.log_id.index, &data.0).map_err(io::Error::other)?;
+                self.bytes_since_snapshot += data.0.len();
+            }
+            EntryPayload::Membership(voters) => {
+                self.applied.last_membership = StoredMembership::new(Some(entry.log_id), voters);
+            }
+        }
+        self.applied.last_log_id = Some(entry.log_id);
+        Ok(())
+    }
 }
 
 impl RaftStateMachine<Types> for Machine {
@@ -51,19 +92,7 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            match entry.payload {
-                EntryPayload::Blank => {}
-                EntryPayload::Normal(data) => {
-                    let user = self.user.get_mut();
-                    user.apply(entry.log_id.index, &data.0).map_err(io::Error::other)?;
-                    self.bytes_since_snapshot += data.0.len();
-                }
-                EntryPayload::Membership(voters) => {
-                    self.applied.last_membership =
-                        StoredMembership::new(Some(entry.log_id), voters);
-                }
-            }
-            self.applied.last_log_id = Some(entry.log_id);
+            self.apply_entry(entry)?;
             if let Some(responder) = responder {
                 responder.send(());
             }
@@ -82,10 +111,7 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, data: Bytes) -> io::Result<()> {
-        let index = meta.last_log_id.map_or(0, |last| last.index);
-        self.user.get_mut().restore(index, &data).map_err(io::Error::other)?;
-        self.applied = meta.clone();
-        self.bytes_since_snapshot = 0;
+        self.restore(meta, &data)?;
         self.database.save_snapshot(meta.clone(), data).await
     }
 

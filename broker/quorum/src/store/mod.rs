@@ -5,7 +5,7 @@ mod database;
 mod log;
 mod machine;
 
-pub use database::{Charter, Database};
+pub use database::{Charter, Contents, Database, Founders};
 pub use log::LogStore;
 pub use machine::Machine;
 

@@ -30,6 +30,8 @@ impl StateMachine for Stateless {
     fn restore(&mut self, _: u64, _: &[u8]) -> Result<(), String> {
         Ok(())
     }
+
+    fn recover(&mut self, _: u64) {}
 }
 
 struct OnMemoryDisk;

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use klamm_host::Entropy;
 use klamm_host::memory::{self, MemoryDisk, SeededEntropy};
 use klamm_quorum::{
-    Address, NodeId, Quorum, QuorumOptions, StartError, StateMachine, Status, Transport,
+    Address, Contact, NodeId, Quorum, QuorumOptions, StartError, StateMachine, Status, Transport,
 };
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -20,6 +20,18 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 /// The entry that a `Ledger` cannot apply.
 pub const UNREADABLE: &str = "unreadable";
+
+/// The entry with which a `Ledger` marks a recovery.
+pub const RECOVERED: &str = "recovered";
+
+/// A node is reached at its id as a port, whatever the host.
+pub fn address(node_id: NodeId) -> Address {
+    Address { host: "node".into(), port: node_id as u16 }
+}
+
+pub fn contact(node_id: NodeId) -> Contact {
+    Contact { node_id: Some(node_id), address: address(node_id) }
+}
 
 #[derive(Default)]
 pub struct Applied {
@@ -48,6 +60,10 @@ impl StateMachine for Ledger {
         applied.restores += 1;
         Ok(())
     }
+
+    fn recover(&mut self, _: u64) {
+        self.0.lock().entries.push(RECOVERED.into());
+    }
 }
 
 #[derive(Default)]
@@ -67,21 +83,22 @@ struct Plug {
 }
 
 impl Transport for Plug {
-    async fn call(&self, to: &Address, request: Bytes) -> io::Result<Bytes> {
+    async fn call(&self, to: &Contact, request: Bytes) -> io::Result<Bytes> {
+        let to = NodeId::from(to.address.port);
         sleep(Duration::from_millis(1)).await;
         let wires = self.wires.upgrade().ok_or(io::ErrorKind::NetworkDown)?;
         let held_until = wires.lock().held_until;
         if let Some(instant) = held_until {
             tokio::time::sleep_until(instant).await;
         }
-        if wires.lock().cut.contains(&[self.from, to.node_id]) {
+        if wires.lock().cut.contains(&[self.from, to]) {
             return std::future::pending().await;
         }
-        let target = wires.lock().running.get(&to.node_id).cloned();
+        let target = wires.lock().running.get(&to).cloned();
         let target = target.ok_or(io::ErrorKind::ConnectionRefused)?;
         wires.lock().trace.push((Instant::now(), request.clone()));
         let reply = target.handle(request).await;
-        if wires.lock().cut.contains(&[to.node_id, self.from]) {
+        if wires.lock().cut.contains(&[to, self.from]) {
             return std::future::pending().await;
         }
         Ok(reply)
@@ -106,15 +123,15 @@ impl Cluster {
     /// Nodes `1..=size`, empty and not yet started.
     pub fn new(seed: u64, size: NodeId) -> Self {
         let entropy = SeededEntropy::new(seed);
-        let address = |node_id| Address { node_id, host: format!("node-{node_id}"), port: 9093 };
         let node = |node_id| Node {
             disk: MemoryDisk::new(entropy.next_u64()),
             options: QuorumOptions {
                 node_id,
                 disk_id: Uuid::from_u128(entropy.next_u64().into()),
                 directory: "/quorum".into(),
-                voters: (1..=size).map(address).collect(),
+                voters: (1..=size).map(contact).collect(),
                 expected_cluster_id: None,
+                recover_from: None,
                 snapshot_interval_entries: 16,
             },
             applied: Arc::default(),

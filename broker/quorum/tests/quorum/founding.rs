@@ -124,15 +124,12 @@ async fn a_node_of_another_cluster_is_refused_by_name() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_node_starts_only_if_listed_and_on_its_own_store() {
+async fn a_node_starts_only_on_its_own_store() {
     let mut cluster = Cluster::founded(8, 1).await;
     cluster.power_cut(1);
     cluster.node(1).options.disk_id = Uuid::from_u128(9);
     let error = cluster.try_start(1).await.unwrap_err().to_string();
     assert!(error.contains("mount the right volume"), "{error}");
-
-    cluster.node(1).options.voters.clear();
-    assert!(matches!(cluster.try_start(1).await, Err(StartError::NotListed(1))));
 }
 
 #[tokio::test(start_paused = true)]
