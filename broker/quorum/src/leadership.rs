@@ -84,10 +84,13 @@ pub async fn observe(member: &Member, mandate: &watch::Sender<Mandate>) {
         let mut voters: Vec<_> = voters.map(|voter| voter.node_id).collect();
         voters.dedup();
 
-        // A lone leader has nobody to send heartbeats to, so it need not wake up.
+        // A lone leader sends no heartbeats and an observer awaits none, so they need not wake up.
         // Switching wakes Raft, and so this loop: it must happen only on a change.
         let is_alone = metrics.membership_config.nodes().all(|(node, _)| *node == member.me);
-        let is_idle = is_outdated || is_alone && metrics.state == ServerState::Leader;
+        let is_idle = match metrics.state {
+            ServerState::Leader => is_outdated || is_alone,
+            state => is_outdated || observes && state == ServerState::Learner,
+        };
         if ticking == is_idle {
             ticking = !ticking;
             member.raft.runtime_config().tick(ticking);

@@ -77,6 +77,34 @@
     - DescribeQuorum: {Topics: [{TopicName: __cluster_metadata, Partitions: [{PartitionIndex: 1}]}]}
     - DescribeQuorum: {Topics: [{TopicName: $name, Partitions: [{}]}]}
 
+# The quorum has one voter, and nothing listens on port 1.
+- story: add_voter
+  covers: {AddRaftVoter: 0+}
+  steps:
+    - DescribeQuorum: {Topics: [{TopicName: __cluster_metadata, Partitions: [{}]}]}
+      ignore: [HighWatermark, LeaderEpoch]
+      keep: {directory: /Topics/0/Partitions/0/CurrentVoters/0/ReplicaDirectoryId}
+    - AddRaftVoter: {ClusterId: null, TimeoutMs: 9000, VoterId: 0, VoterDirectoryId: $directory, Listeners: &nowhere [{Name: CONTROLLER, Host: 127.0.0.1, Port: 1}]}
+    - AddRaftVoter: {ClusterId: null, TimeoutMs: 9000, VoterId: 0, VoterDirectoryId: $unknown_id, Listeners: *nowhere}
+    - AddRaftVoter: {ClusterId: other, TimeoutMs: 9000, VoterId: 7, VoterDirectoryId: $unknown_id, Listeners: *nowhere}
+    - AddRaftVoter: {ClusterId: null, TimeoutMs: 9000, VoterId: -1, VoterDirectoryId: $unknown_id, Listeners: *nowhere}
+    - AddRaftVoter: {ClusterId: null, TimeoutMs: 9000, VoterId: 7, Listeners: *nowhere}
+    - AddRaftVoter: {ClusterId: null, TimeoutMs: 9000, VoterId: 7, VoterDirectoryId: $unknown_id, Listeners: [{Name: OTHER, Host: 127.0.0.1, Port: 1}]}
+    - AddRaftVoter: {ClusterId: null, TimeoutMs: 9000, VoterId: 7, VoterDirectoryId: $unknown_id, Listeners: *nowhere}
+
+- story: remove_voter
+  covers: {RemoveRaftVoter: 0+}
+  steps:
+    - DescribeQuorum: {Topics: [{TopicName: __cluster_metadata, Partitions: [{}]}]}
+      ignore: [HighWatermark, LeaderEpoch]
+      keep: {directory: /Topics/0/Partitions/0/CurrentVoters/0/ReplicaDirectoryId}
+    - RemoveRaftVoter: {ClusterId: null, VoterId: 0, VoterDirectoryId: $directory}
+    - RemoveRaftVoter: {ClusterId: null, VoterId: 0, VoterDirectoryId: $unknown_id}
+    - RemoveRaftVoter: {ClusterId: null, VoterId: 7, VoterDirectoryId: $unknown_id}
+    - RemoveRaftVoter: {ClusterId: other, VoterId: 7, VoterDirectoryId: $unknown_id}
+    - RemoveRaftVoter: {ClusterId: null, VoterId: -1, VoterDirectoryId: $unknown_id}
+    - RemoveRaftVoter: {ClusterId: null, VoterId: 0}
+
 - story: features
   covers: {UpdateFeatures: 0+}
   steps:

@@ -29,7 +29,8 @@ use crate::wait::{self, PATIENCE};
 pub struct Site {
     pub server: Server,
     pub directory: PathBuf,
-    /// Lines for the end of each `server.properties`, in which `{id}` is the node's.
+    /// Lines for the end of each `server.properties`, in which `{id}` and `{controller}` are the
+    /// node's id and its controller's address.
     pub settings: Vec<String>,
 }
 

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -54,12 +55,12 @@ impl Server {
 pub struct Node {
     pub id: NodeId,
     pub client_address: SocketAddr,
-    controller_address: SocketAddr,
+    pub controller_address: SocketAddr,
     http_address: SocketAddr,
     server: Server,
-    properties: PathBuf,
+    pub properties: PathBuf,
     log: PathBuf,
-    data: PathBuf,
+    pub data: PathBuf,
     namespace: Option<PathBuf>,
     process: Option<Process>,
 }
@@ -93,6 +94,7 @@ impl Node {
         let voters = voters.collect::<Vec<_>>().join(",");
         let data = self.data.display();
         let settings = settings.join("\n").replace("{id}", &id.to_string());
+        let settings = settings.replace("{controller}", &controller_address.to_string());
         let text = format!(
             "process.roles=broker,controller\n\
              node.id={id}\n\
@@ -159,6 +161,11 @@ impl Node {
     /// All that the node's processes have printed.
     pub fn log(&self) -> Result<String> {
         Ok(fs::read_to_string(&self.log)?)
+    }
+
+    /// The size of the file that Klamm gives up when something else fills its disk.
+    pub fn reserve_bytes(&self) -> u64 {
+        self.data.join("reserve").metadata().map_or(0, |file| file.blocks() * 512)
     }
 
     /// The segment files of these partitions, each one's oldest first.

@@ -19,6 +19,9 @@ use crate::wire::{Entry, Hello, Reply, ToBroker, ToController};
 /// A controller that leaves this many messages unread loses its link.
 const MAX_UNSENT: usize = 1024;
 
+/// Whatever a controller says, pings must not spin.
+const SHORTEST_SESSION_MS: u64 = 40;
+
 pub async fn converse(
     shared: &Shared,
     mut link: Link,
@@ -131,7 +134,9 @@ impl Conversation<'_> {
     fn receive(&mut self, message: ToBroker) -> Result<(), Error> {
         match message {
             ToBroker::Pong { session_timeout_ms } => {
-                self.shared.session_timeout_ms.store(session_timeout_ms, Ordering::Relaxed);
+                self.shared
+                    .session_timeout_ms
+                    .store(session_timeout_ms.max(SHORTEST_SESSION_MS), Ordering::Relaxed);
             }
             ToBroker::Active { term, cluster_id } => self.follow(term, cluster_id)?,
             ToBroker::Standby => self.term = None,

@@ -159,7 +159,7 @@ impl<'a> Attempts<'a> {
         let mut troubles = self.shared.troubles.lock();
         troubles.insert(self.target.clone(), Some(Trouble { text: text.clone(), is_refusal }));
         let all_refuse = troubles.values().all(|it| it.as_ref().is_some_and(|it| it.is_refusal));
-        if all_refuse && self.shared.epoch.borrow().is_none() {
+        if all_refuse && self.shared.config.roles.broker && self.shared.epoch.borrow().is_none() {
             self.shared.fail(Fatal::Refused(text));
         }
     }

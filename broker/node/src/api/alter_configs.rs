@@ -6,11 +6,11 @@ use klamm_protocol::messages::alter_configs_request::AlterableConfig;
 use klamm_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
 use klamm_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 
-use super::Call;
+use super::AdminCall;
 use super::admin::verdict;
 use super::config_resource::{Alteration, alter, required_value};
 
-pub async fn handle(call: &Call, request: AlterConfigsRequest) -> AlterConfigsResponse {
+pub async fn handle(call: &AdminCall, request: AlterConfigsRequest) -> AlterConfigsResponse {
     let alterations = request.resources.iter().map(|resource| Alteration {
         kind: resource.resource_type,
         name: resource.resource_name.clone(),

@@ -1,4 +1,4 @@
-//! ApiVersions: which requests this broker serves, in which versions, and from version 3 the
+//! ApiVersions: which requests this listener serves, in which versions, and from version 3 the
 //! levels of its features.
 
 use klamm_protocol::messages::api_versions_response::ApiVersion;
@@ -6,12 +6,13 @@ use klamm_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use klamm_protocol::{ResponseError, id_text};
 
 use super::table::Api;
-use super::{Call, TABLE, features};
+use super::{AdminCall, TABLE, features};
 
-pub async fn handle(call: &Call, request: ApiVersionsRequest) -> ApiVersionsResponse {
+pub async fn handle(call: &AdminCall, request: ApiVersionsRequest) -> ApiVersionsResponse {
     match check(call, &request) {
         Ok(()) => {
-            let rows = TABLE.iter().map(row).collect();
+            let is_served = |api: &&Api| api.at_controller.is_some() || !call.is_at_controller();
+            let rows = TABLE.iter().filter(is_served).map(row).collect();
             features::announce(call, ApiVersionsResponse::default().with_api_keys(rows))
         }
         Err(error) => ApiVersionsResponse::default().with_error_code(error.code()),
@@ -35,15 +36,14 @@ fn row(api: &Api) -> ApiVersion {
         .with_max_version(api.versions.max)
 }
 
-fn check(call: &Call, request: &ApiVersionsRequest) -> Result<(), ResponseError> {
+fn check(call: &AdminCall, request: &ApiVersionsRequest) -> Result<(), ResponseError> {
     let names = [&request.client_software_name, &request.client_software_version];
     if call.version >= 3 && !names.into_iter().all(|name| is_software_name(name)) {
         return Err(ResponseError::InvalidRequest);
     }
     // A client may say whom it means to reach, and start afresh if the address has moved.
     let is_us = |cluster: &str, node| {
-        node == call.broker.config.node_id
-            && cluster == id_text(call.broker.cluster.image().cluster_id())
+        node == call.config.node_id && cluster == id_text(call.cluster.image().cluster_id())
     };
     match (&request.cluster_id, request.node_id) {
         (None, -1) => Ok(()),

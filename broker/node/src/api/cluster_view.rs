@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use klamm_control::Session;
 use klamm_metadata::{Broker, Endpoint, Image, Partition, check_topic_name};
 use klamm_protocol::messages::{BrokerId, TopicName};
 use klamm_protocol::{NodeId, ResponseError, StrBytes, id_text};
@@ -22,7 +23,9 @@ pub const NO_BROKER: BrokerId = BrokerId(-1);
 
 pub struct ClusterView<'a> {
     pub image: Arc<Image>,
-    call: &'a Call,
+    cluster: &'a Session,
+    me: NodeId,
+    listener: Option<&'a str>,
     /// The unfenced brokers that have this listener, in order. Worked out once, as every replica of
     /// every partition is checked against it.
     online: Vec<NodeId>,
@@ -30,7 +33,12 @@ pub struct ClusterView<'a> {
 
 impl<'a> ClusterView<'a> {
     pub fn of(call: &'a Call) -> Self {
-        let mut view = Self { image: call.broker.cluster.image(), call, online: Vec::new() };
+        Self::new(&call.broker.cluster, call.broker.config.node_id, Some(&call.listener))
+    }
+
+    /// As node `me` sees it. With no listener, each broker is shown at its first.
+    pub fn new(cluster: &'a Session, me: NodeId, listener: Option<&'a str>) -> Self {
+        let mut view = Self { image: cluster.image(), cluster, me, listener, online: Vec::new() };
         let unfenced = view.brokers().filter(|(broker, _)| !broker.fenced);
         view.online = unfenced.map(|(broker, _)| broker.id).collect();
         view
@@ -46,16 +54,16 @@ impl<'a> ClusterView<'a> {
 
     /// The brokers that have this listener, fenced ones included.
     pub fn brokers(&self) -> impl Iterator<Item = (&Broker, &Endpoint)> {
-        let listener = &self.call.listener;
-        self.image.brokers().filter_map(move |broker| Some((broker, broker.endpoint(listener)?)))
+        self.image.brokers().filter_map(|broker| {
+            let endpoint = self.listener.map_or(broker.endpoints.first(), |it| broker.endpoint(it));
+            Some((broker, endpoint?))
+        })
     }
 
     /// Where clients send administrative requests. Any broker passes them on, so this is the active
     /// controller only if that is also a broker.
     pub fn controller(&self) -> BrokerId {
-        let broker = &self.call.broker;
-        let preferred =
-            broker.cluster.active_controller().into_iter().chain([broker.config.node_id]);
+        let preferred = self.cluster.active_controller().into_iter().chain([self.me]);
         let mut candidates = preferred.chain(self.online.iter().copied());
         let live = candidates.find(|id| self.is_online(*id) && self.image.is_live(*id));
         live.or(self.online.first().copied()).map_or(NO_BROKER, BrokerId)
@@ -70,7 +78,8 @@ impl<'a> ClusterView<'a> {
     }
 
     pub fn offline_replicas(&self, partition: &Partition) -> Vec<BrokerId> {
-        partition.replicas.iter().copied().filter(|id| !self.is_online(*id)).map(BrokerId).collect()
+        let is_offline = |id: &NodeId| !self.is_online(*id) || partition.offline.contains(id);
+        partition.replicas.iter().copied().filter(is_offline).map(BrokerId).collect()
     }
 }
 

@@ -4,7 +4,7 @@ use klamm_config::BrokerConfig;
 use klamm_metadata::{ConfigChange, ConfigEdit, ConfigResource, Image, check_topic_name};
 use klamm_protocol::{Failure, ResponseError, StrBytes};
 
-use super::Call;
+use super::AdminCall;
 use super::admin::{ask_about_valid, invalid_request, repeated};
 
 pub const TOPIC: i8 = 2;
@@ -12,14 +12,13 @@ pub const BROKER: i8 = 4;
 pub const GROUP: i8 = 32;
 
 /// This broker's file, under the dynamic settings in `image`.
-pub fn settings_in_force(call: &Call, image: &Image) -> BrokerConfig {
-    let config = &call.broker.config;
+pub fn settings_in_force(config: &BrokerConfig, image: &Image) -> BrokerConfig {
     config.with_dynamic(image.default_broker_configs(), image.broker_configs(config.node_id))
 }
 
 /// A broker's own settings are asked of that broker, since only it knows its file.
-pub fn parse(call: &Call, kind: i8, name: &str) -> Result<ConfigResource, Failure> {
-    let me = call.broker.config.node_id;
+pub fn parse(call: &AdminCall, kind: i8, name: &str) -> Result<ConfigResource, Failure> {
+    let me = call.config.node_id;
     match kind {
         TOPIC => check_topic_name(name).map(|()| ConfigResource::Topic(name.to_owned())),
         BROKER if name.is_empty() => Ok(ConfigResource::AllBrokers),
@@ -68,7 +67,7 @@ fn check_against_file(
 
 /// One result for each alteration.
 pub async fn alter(
-    call: &Call,
+    call: &AdminCall,
     alterations: Vec<Alteration>,
     replace_all: bool,
     validate_only: bool,
@@ -76,19 +75,23 @@ pub async fn alter(
     // Checked here too, because the controller does not see a copy that fails for another reason.
     let twice = repeated(alterations.iter().map(|it| (it.kind, it.name.clone())));
     let check = |Alteration { kind, name, edits }| {
-        let resource = parse(call, kind, &name)?;
+        // Tools that start from a controller send it the changes for every broker.
+        let broker = name.parse().ok().filter(|id| kind == BROKER && *id >= 0);
+        let broker = broker.filter(|_| call.is_at_controller()).map(ConfigResource::Broker);
+        let resource = broker.map_or_else(|| parse(call, kind, &name), Ok)?;
         if twice.contains(&(kind, name)) {
             return Err(invalid_request("the request names this resource twice; name it once"));
         }
         let edits: Vec<_> = edits?;
         for (key, edit) in &edits {
-            if let ConfigEdit::Set(value) | ConfigEdit::Append(value) = edit {
-                check_against_file(&call.broker.config, &resource, key, value)?;
+            if let ConfigEdit::Set(value) | ConfigEdit::Append(value) = edit
+                && !matches!(resource, ConfigResource::Broker(id) if id != call.config.node_id)
+            {
+                check_against_file(&call.config, &resource, key, value)?;
             }
         }
         Ok(ConfigChange { resource, replace_all, edits })
     };
     let checked = alterations.into_iter().map(check).collect();
-    ask_about_valid(checked, |changes| call.broker.cluster.alter_configs(changes, validate_only))
-        .await
+    ask_about_valid(checked, |changes| call.cluster.alter_configs(changes, validate_only)).await
 }

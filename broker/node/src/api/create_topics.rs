@@ -19,7 +19,7 @@ pub async fn handle(call: &Call, request: CreateTopicsRequest) -> CreateTopicsRe
     let results =
         cluster.create_topics(topics, request.validate_only, patience(request.timeout_ms)).await;
 
-    let settings = settings_in_force(call, &cluster.image());
+    let settings = settings_in_force(&call.broker.config, &cluster.image());
     let outcomes = request.topics.into_iter().map(|topic| topic.name).zip(results);
     let entries = first_of_each(outcomes, |(name, _)| name.clone())
         .map(|(name, result)| report(&settings, result).with_name(name));

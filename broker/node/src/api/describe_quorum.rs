@@ -11,14 +11,14 @@ use klamm_protocol::messages::{
     BrokerId, DescribeQuorumRequest, DescribeQuorumResponse, describe_quorum_request,
 };
 
-use super::Call;
+use super::AdminCall;
 use super::cluster_view::topic_name;
 use super::voter::quorum_listener;
 
 /// Kafka's name for the metadata log, which is its partition 0.
 const METADATA_TOPIC: &str = "__cluster_metadata";
 
-pub async fn handle(call: &Call, request: DescribeQuorumRequest) -> DescribeQuorumResponse {
+pub async fn handle(call: &AdminCall, request: DescribeQuorumRequest) -> DescribeQuorumResponse {
     let response = DescribeQuorumResponse::default();
     let is_metadata_log = matches!(&request.topics[..], [topic]
         if topic.topic_name.as_str() == METADATA_TOPIC
@@ -26,7 +26,7 @@ pub async fn handle(call: &Call, request: DescribeQuorumRequest) -> DescribeQuor
     if !is_metadata_log {
         return response.with_topics(request.topics.into_iter().map(unknown).collect());
     }
-    let progress = match call.broker.cluster.describe_quorum().await {
+    let progress = match call.cluster.describe_quorum().await {
         Ok(progress) => progress,
         Err(failure) => {
             let response = response.with_error_code(failure.code.code());
@@ -58,8 +58,8 @@ fn unknown(topic: describe_quorum_request::TopicData) -> TopicData {
     TopicData::default().with_topic_name(topic.topic_name).with_partitions(partitions.collect())
 }
 
-fn state(call: &Call, progress: &Progress, reader: &Reader) -> ReplicaState {
-    let now_ms = call.broker.host.clock.now_ms();
+fn state(call: &AdminCall, progress: &Progress, reader: &Reader) -> ReplicaState {
+    let now_ms = call.clock.now_ms();
     let heard_ms = reader.silence.map_or(-1, |silence| now_ms - silence.as_millis() as i64);
     let is_caught_up = reader.end >= Some(progress.committed_end);
     ReplicaState::default()
@@ -70,7 +70,7 @@ fn state(call: &Call, progress: &Progress, reader: &Reader) -> ReplicaState {
         .with_last_caught_up_timestamp(if is_caught_up { heard_ms } else { -1 })
 }
 
-fn nodes(call: &Call, progress: Progress) -> Vec<Node> {
+fn nodes(call: &AdminCall, progress: Progress) -> Vec<Node> {
     let nodes = progress.addresses.into_iter().map(|(node_id, address)| {
         let listener = Listener::default()
             .with_name(quorum_listener(call).to_owned().into())

@@ -4,17 +4,17 @@ use klamm_metadata::FEATURES;
 use klamm_protocol::messages::ApiVersionsResponse;
 use klamm_protocol::messages::api_versions_response::{FinalizedFeatureKey, SupportedFeatureKey};
 
-use super::Call;
+use super::AdminCall;
 
 const FIRST_VERSION_WITH_FEATURES: i16 = 3;
 /// Older clients cannot read a supported range that starts at 0.
 const FIRST_VERSION_WITH_LEVEL_0: i16 = 4;
 
-pub fn announce(call: &Call, mut response: ApiVersionsResponse) -> ApiVersionsResponse {
+pub fn announce(call: &AdminCall, mut response: ApiVersionsResponse) -> ApiVersionsResponse {
     if call.version < FIRST_VERSION_WITH_FEATURES {
         return response;
     }
-    let image = call.broker.cluster.image();
+    let image = call.cluster.image();
     for (name, levels) in FEATURES {
         let (least, most) = (*levels.start(), *levels.end());
         if most > 0 && (least > 0 || call.version >= FIRST_VERSION_WITH_LEVEL_0) {

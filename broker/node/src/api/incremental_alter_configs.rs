@@ -6,12 +6,12 @@ use klamm_protocol::messages::incremental_alter_configs_request::AlterableConfig
 use klamm_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use klamm_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
-use super::Call;
+use super::AdminCall;
 use super::admin::{invalid_request, verdict};
 use super::config_resource::{Alteration, alter, required_value};
 
 pub async fn handle(
-    call: &Call,
+    call: &AdminCall,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
     let alterations = request.resources.iter().map(|resource| Alteration {

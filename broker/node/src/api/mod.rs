@@ -2,8 +2,10 @@
 
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod add_raft_voter;
 mod alter_configs;
 mod alter_partition_reassignments;
+mod alter_replica_log_dirs;
 mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -40,6 +42,7 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod remove_raft_voter;
 mod sync_group;
 mod txn_offset_commit;
 mod unregister_broker;
@@ -47,6 +50,7 @@ mod update_features;
 mod write_txn_markers;
 
 mod admin;
+mod admin_call;
 mod cluster_view;
 mod compression;
 mod config_resource;
@@ -56,6 +60,8 @@ mod leader_hints;
 mod produce_verification;
 mod table;
 mod transactional;
+mod voter;
 
-pub use dispatch::{Call, Client, Close, Pending, Received};
+pub use admin_call::AdminCall;
+pub use dispatch::{ANONYMOUS, Call, Client, Close, Pending, Received, Unsent};
 pub use table::TABLE;

@@ -5,6 +5,7 @@ use klamm_protocol::messages::*;
 
 use self::Access::*;
 use self::Operation::*;
+use super::admin_call::{AdminHandler, administered};
 use super::dispatch::{Handler, decoded};
 
 /// What a principal must be allowed in order to make a request, in the terms of Kafka's ACLs.
@@ -51,36 +52,58 @@ pub struct Api {
     pub versions: VersionRange,
     pub access: Access,
     pub(super) handler: Handler,
+    pub(super) at_controller: Option<AdminHandler>,
+}
+
+impl Api {
+    pub(super) fn serves(&self, version: i16) -> bool {
+        (self.versions.min..=self.versions.max).contains(&version)
+    }
 }
 
 /// A row names a file with `async fn handle(&Call, Request) -> Response`, or after `raw`, a
-/// function that reads or writes the bytes itself.
+/// function that reads or writes the bytes itself. With `anywhere` it takes an `&AdminCall`, and
+/// controllers serve it too.
 macro_rules! table {
-    ($($key:ident, $request:ty, $access:expr => $file:ident $(raw $raw:ident)?;)*) => {
+    ($($key:ident, $request:ty, $access:expr => $file:ident $($how:ident)*;)*) => {
         pub static TABLE: &[Api] = &[$(Api {
             key: ApiKey::$key,
             versions: <$request>::VERSIONS,
             access: $access,
-            handler: table!(@handler $request, $file $(, $raw)?),
+            handler: table!(@handler $request, $file $($how)*),
+            at_controller: table!(@at_controller $request, $file $($how)*),
         }),*];
     };
-    (@handler $request:ty, $file:ident, $raw:ident) => { super::$file::$raw };
+    (@handler $request:ty, $file:ident raw $raw:ident) => { super::$file::$raw };
+    (@handler $request:ty, $file:ident anywhere) => {
+        |call, body, _| decoded(call, body, |call, request: $request| async move {
+            super::$file::handle(&call.admin(), request).await
+        })
+    };
     (@handler $request:ty, $file:ident) => {
         |call, body, _| decoded(call, body, |call, request: $request| async move {
             super::$file::handle(&call, request).await
         })
     };
+    (@at_controller $request:ty, $file:ident anywhere) => {
+        Some(|call, heading, body| {
+            administered(call, heading, body, |call, request: $request| async move {
+                super::$file::handle(&call, request).await
+            })
+        })
+    };
+    (@at_controller $request:ty, $($other:ident)*) => { None };
 }
 
 table! {
     Produce, ProduceRequest, Topic(Write) => produce raw start;
     Fetch, FetchRequest, Topic(Read) => fetch raw start;
     ListOffsets, ListOffsetsRequest, Topic(Describe) => list_offsets;
-    ApiVersions, ApiVersionsRequest, Anyone => api_versions;
+    ApiVersions, ApiVersionsRequest, Anyone => api_versions anywhere;
     InitProducerId, InitProducerIdRequest, Cluster(IdempotentWrite) => init_producer_id;
     OffsetForLeaderEpoch, OffsetForLeaderEpochRequest, Topic(Describe) => offset_for_leader_epoch;
     Metadata, MetadataRequest, Topic(Describe) => metadata;
-    DescribeCluster, DescribeClusterRequest, Anyone => describe_cluster;
+    DescribeCluster, DescribeClusterRequest, Anyone => describe_cluster anywhere;
     DescribeTopicPartitions, DescribeTopicPartitionsRequest, Topic(Describe)
         => describe_topic_partitions;
     ListPartitionReassignments, ListPartitionReassignmentsRequest, Cluster(Describe)
@@ -88,20 +111,23 @@ table! {
     AlterPartitionReassignments, AlterPartitionReassignmentsRequest, Cluster(Alter)
         => alter_partition_reassignments;
     ElectLeaders, ElectLeadersRequest, Cluster(Alter) => elect_leaders;
-    DescribeQuorum, DescribeQuorumRequest, Cluster(Describe) => describe_quorum;
-    UnregisterBroker, UnregisterBrokerRequest, Cluster(Alter) => unregister_broker;
-    UpdateFeatures, UpdateFeaturesRequest, Cluster(Alter) => update_features;
+    DescribeQuorum, DescribeQuorumRequest, Cluster(Describe) => describe_quorum anywhere;
+    AddRaftVoter, AddRaftVoterRequest, Cluster(Alter) => add_raft_voter anywhere;
+    RemoveRaftVoter, RemoveRaftVoterRequest, Cluster(Alter) => remove_raft_voter anywhere;
+    UnregisterBroker, UnregisterBrokerRequest, Cluster(Alter) => unregister_broker anywhere;
+    UpdateFeatures, UpdateFeaturesRequest, Cluster(Alter) => update_features anywhere;
     ListConfigResources, ListConfigResourcesRequest, Cluster(DescribeConfigs)
         => list_config_resources;
     CreateTopics, CreateTopicsRequest, Topic(Create) => create_topics;
     DeleteTopics, DeleteTopicsRequest, Topic(Delete) => delete_topics;
     DeleteRecords, DeleteRecordsRequest, Topic(Delete) => delete_records;
     DescribeLogDirs, DescribeLogDirsRequest, Cluster(Describe) => describe_log_dirs;
+    AlterReplicaLogDirs, AlterReplicaLogDirsRequest, Cluster(Alter) => alter_replica_log_dirs;
     CreatePartitions, CreatePartitionsRequest, Topic(Alter) => create_partitions;
-    DescribeConfigs, DescribeConfigsRequest, Resource(DescribeConfigs) => describe_configs;
-    AlterConfigs, AlterConfigsRequest, Resource(AlterConfigs) => alter_configs;
+    DescribeConfigs, DescribeConfigsRequest, Resource(DescribeConfigs) => describe_configs anywhere;
+    AlterConfigs, AlterConfigsRequest, Resource(AlterConfigs) => alter_configs anywhere;
     IncrementalAlterConfigs, IncrementalAlterConfigsRequest, Resource(AlterConfigs)
-        => incremental_alter_configs;
+        => incremental_alter_configs anywhere;
     AddPartitionsToTxn, AddPartitionsToTxnRequest, Transaction(Write) => add_partitions_to_txn;
     AddOffsetsToTxn, AddOffsetsToTxnRequest, Transaction(Write) => add_offsets_to_txn;
     EndTxn, EndTxnRequest, Transaction(Write) => end_txn;

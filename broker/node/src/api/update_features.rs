@@ -6,13 +6,13 @@ use klamm_protocol::messages::update_features_response::UpdatableFeatureResult;
 use klamm_protocol::messages::{UpdateFeaturesRequest, UpdateFeaturesResponse};
 use klamm_protocol::{Failure, ResponseError};
 
-use super::Call;
+use super::AdminCall;
 use super::admin::{patience, verdict};
 
-pub async fn handle(call: &Call, request: UpdateFeaturesRequest) -> UpdateFeaturesResponse {
+pub async fn handle(call: &AdminCall, request: UpdateFeaturesRequest) -> UpdateFeaturesResponse {
     let updates: Result<Vec<_>, _> = request.feature_updates.iter().map(update).collect();
     let outcome = async {
-        let (cluster, patience) = (&call.broker.cluster, patience(request.timeout_ms));
+        let (cluster, patience) = (&call.cluster, patience(request.timeout_ms));
         cluster.update_features(updates?, request.validate_only, patience).await
     };
     let (code, message) = verdict(&outcome.await);

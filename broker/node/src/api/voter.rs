@@ -3,22 +3,22 @@
 use klamm_protocol::{Failure, NodeId, ResponseError, id_text};
 use uuid::Uuid;
 
-use super::Call;
+use super::AdminCall;
 use super::admin::invalid_request;
 
 /// The name of the listener on which voters are reached.
-pub fn quorum_listener(call: &Call) -> &str {
-    let config = &call.broker.config;
+pub fn quorum_listener(call: &AdminCall) -> &str {
+    let config = &call.config;
     config.controller_listener_names.first().unwrap_or(&config.inter_broker_listener_name)
 }
 
 pub fn check_voter(
-    call: &Call,
+    call: &AdminCall,
     cluster_id: Option<&str>,
     node_id: NodeId,
     disk_id: Uuid,
 ) -> Result<(), Failure> {
-    let ours = id_text(call.broker.cluster.image().cluster_id());
+    let ours = id_text(call.cluster.image().cluster_id());
     if cluster_id.is_some_and(|theirs| theirs != ours) {
         let message = format!("the request is for another cluster; this one's id is {ours}");
         return Err(Failure::new(ResponseError::InconsistentClusterId, message));

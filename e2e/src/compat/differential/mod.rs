@@ -32,7 +32,10 @@ use schema::{Apis, Versions};
 use story::Story;
 use telling::{BARRIER, Reply, Telling};
 
-const SETTINGS: [&str; 6] = [
+const SETTINGS: [&str; 8] = [
+    // Only a quorum that is set up in this way lets Kafka change its voters.
+    "controller.quorum.voters=",
+    "controller.quorum.bootstrap.servers={controller}",
     "offsets.topic.num.partitions=1",
     "transaction.state.log.num.partitions=1",
     "transaction.state.log.replication.factor=1",

@@ -1,6 +1,8 @@
 //! The quorum inside whole nodes: its faults, its changing voters, and its recovery.
 
 mod faults;
+mod links;
+mod listener;
 mod recovery;
 mod voters;
 

@@ -7,6 +7,7 @@ use klamm_sim::{A, Acks, B, C, D, FIRST_CONTROLLER, Traffic};
 
 use super::*;
 use crate::common::{lone, three, versions};
+use crate::seeded::seeds;
 
 const POOL: [NodeId; 3] = [FIRST_CONTROLLER, FIRST_CONTROLLER + 1, FIRST_CONTROLLER + 2];
 
@@ -197,4 +198,52 @@ fn a_voter_whose_address_changes_in_the_files_is_followed_there() {
     cluster.run_for(Duration::from_secs(1));
     let nodes = cluster.request(B, 2, describe_request()).nodes;
     assert_eq!(nodes[0].listeners[0].port, 7000);
+}
+
+/// Each change meets a fault at a moment that the seed chooses.
+#[test]
+fn voters_change_under_faults_and_nothing_is_lost() {
+    const NODES: [NodeId; 5] = [A, B, C, D, D + 1];
+    for seed in seeds().step_by(4) {
+        let mut cluster = Sim::seeded(seed).brokers([A, B, C]).start();
+        let orders = cluster.topic("orders").create();
+        NODES[3..].iter().for_each(|node| start_as(&mut cluster, *node, BOTH, &[A, B, C]));
+        cluster.run_until_healthy();
+        let mut written = Vec::new();
+        for round in 0..8 {
+            let pick = || NODES[cluster.entropy().below(5) as usize];
+            let (changed, victim, asked) = (pick(), pick(), pick());
+            let mut wanted = voters(&mut cluster);
+            let was_voter = wanted.contains(&changed);
+            if asked == victim || wanted == [changed] {
+                continue;
+            }
+            let (client, add, remove) =
+                (cluster.client(), adding(&mut cluster, changed), removing(&mut cluster, changed));
+            let outcome = cluster.spawn(async move {
+                match was_voter {
+                    true => client.call(asked, 0, &remove).await.unwrap().error_code,
+                    false => client.call(asked, 1, &add).await.unwrap().error_code,
+                }
+            });
+            cluster.run_for(Duration::from_millis(cluster.entropy().below(25)));
+            match cluster.entropy().below(3) {
+                0 => cluster.power_cut(victim),
+                1 => cluster.isolate(victim),
+                _ => cluster.freeze(victim),
+            }
+            cluster.run_for(Duration::from_millis(cluster.entropy().below(1500)));
+            cluster.recover();
+            let succeeded = cluster.wait(outcome) == 0;
+            cluster.run_until_healthy();
+
+            wanted.retain(|voter| *voter != changed);
+            wanted.extend((!was_voter).then_some(changed));
+            wanted.sort_unstable();
+            assert!(!succeeded || voters(&mut cluster) == wanted, "seed {seed}");
+            written.push(round.to_string());
+            cluster.produce(orders, &round.to_string(), Acks::All).expect_acked();
+        }
+        assert_eq!(cluster.consume(orders), written);
+    }
 }
