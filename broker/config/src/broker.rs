@@ -9,7 +9,7 @@ use crate::layers::Layers;
 use crate::topic::{CLEANUP_POLICIES, COMPRESSION_TYPES, LOCAL_ONLY, TIMESTAMP_TYPES};
 use crate::topology::Roles;
 use crate::unserved::*;
-use crate::value::Valid::{AnyOf, Boolean, ClusterId, List, OneOf, Ratio, Text};
+use crate::value::Valid::{AddressCounts, AnyOf, Boolean, ClusterId, List, OneOf, Ratio, Text};
 use crate::value::{between, int, long, only, short};
 
 config_keys! {
@@ -35,7 +35,7 @@ config_keys! {
         pub controller_listener_names: Vec<String>,
         /// The listener that followers dial, in upper case. Empty without the broker role.
         pub inter_broker_listener_name: String,
-        /// The controllers; never empty. On a controller every id is known, and its own is there.
+        /// The controllers to ask first; never empty. The cluster stores who votes.
         pub voters: Vec<Voter>,
         /// The data directories: at least one.
         pub log_dirs: Vec<PathBuf>,
@@ -56,6 +56,9 @@ config_keys! {
         klamm_http_address: Option<String> { "klamm.http.address", -, Text, AtRestart }
         /// When set, the node joins only this cluster and never founds one.
         klamm_cluster_id: Option<String> { "klamm.cluster.id", -, ClusterId, AtRestart }
+        /// Continues a lost quorum from one voter, as [recovery.md](recovery.md) describes. The
+        /// controllers print the value. It acts once, on one disk, and may then be left in place.
+        klamm_recover_from: Option<String> { "klamm.recover.from", -, Text, AtRestart }
         /// How many brokers the cluster is meant to have, so that a topic created while they
         /// start still gets its full default replication factor.
         klamm_expected_brokers: Option<usize> { "klamm.expected.brokers", -, int(0), Immediately }
@@ -63,6 +66,10 @@ config_keys! {
         klamm_journal_dir: Option<PathBuf> { "klamm.journal.dir", -, Text, AtRestart }
         /// The size of the journal, which bounds what a restart has to replay.
         klamm_journal_bytes: u64 { "klamm.journal.bytes", "268435456", long(1_048_576), AtRestart }
+        /// How fast the scrub reads stored segments in search of damage. 0 stops it.
+        klamm_scrub_bytes_per_second: u64 { "klamm.scrub.bytes.per.second", "4194304", long(0), Immediately }
+        /// The pause between two rounds of the scrub. The first starts within ten minutes.
+        klamm_scrub_interval_ms: u64 { "klamm.scrub.interval.ms", "86400000", long(1), AtRestart }
         /// The budget for records held in memory. Unset, it follows the container's limit.
         klamm_memory_bytes: Option<u64> { "klamm.memory.bytes", -, long(1_048_576), AtRestart }
 
@@ -80,10 +87,13 @@ config_keys! {
         socket_receive_buffer_bytes: Option<usize> { "socket.receive.buffer.bytes", "-1", int(-1), AtRestart }
         /// The largest request.
         socket_request_max_bytes: usize { "socket.request.max.bytes", "104857600", int(1), AtRestart }
-        /// The most connections in all.
+        /// The most connections in all. At its default, the limit is one for each 8 KiB of
+        /// `klamm.memory.bytes`, and at least 10,000.
         max_connections: usize { "max.connections", "2147483647", int(0), Immediately }
         /// The most connections from one address.
         max_connections_per_ip: usize { "max.connections.per.ip", "2147483647", int(0), Immediately }
+        /// Other limits for some addresses, such as `10.0.0.7:100,10.0.0.8:0`.
+        max_connections_per_ip_overrides: String { "max.connections.per.ip.overrides", "", AddressCounts, Immediately }
         /// A connection that is idle for this long is closed. -1 leaves it open.
         connections_max_idle_ms: Option<u64> { "connections.max.idle.ms", "600000", long(-1), AtRestart }
         /// The most that one fetch returns, unless its first batch is larger.
@@ -129,6 +139,8 @@ config_keys! {
         /// The bytes a second that this broker is sent, in all, for its replicas that are out of
         /// sync and in `follower.replication.throttled.replicas`.
         follower_replication_throttled_rate: u64 { "follower.replication.throttled.rate", "9223372036854775807", long(0), Immediately }
+        /// The bytes a second that this broker copies, in all, between its own data directories.
+        replica_alter_log_dirs_io_max_bytes_per_second: u64 { "replica.alter.log.dirs.io.max.bytes.per.second", "9223372036854775807", long(0), Immediately }
 
         /// A broker that the controller has not heard from for this long is fenced. The
         /// controllers' value is the one that counts.
@@ -233,9 +245,10 @@ config_keys! {
         { "inter.broker.listener.name", -, Text, AtRestart }
         /// The listeners that serve the quorum. Without one, it shares the inter-broker listener.
         { "controller.listener.names", -, List, AtRestart }
-        /// The controllers, each `id@host:port`. Unset, this node is its own cluster.
+        /// The controllers, each `id@host:port`. They found the cluster, and afterwards these are
+        /// only addresses to try. Unset, this node is its own cluster.
         { "controller.quorum.voters", -, List, AtRestart }
-        /// The controllers, each `host:port`: for a broker, or for a lone controller naming itself.
+        /// The same without ids, each `host:port`.
         { "controller.quorum.bootstrap.servers", -, List, AtRestart }
         /// The controllers, each `host:port`, in ZooKeeper's place. See `klamm-broker --controller`.
         /// A path at the end names the cluster: a broker with another than the first's is refused.
@@ -361,8 +374,6 @@ config_keys! {
         { "log.remote.copy.lag.bytes", "-1", long(-1), NO_REMOTE_STORAGE }
         /// The threads that check logs after a crash.
         { "num.recovery.threads.per.data.dir", "2", int(1), Never("recovery replays one journal, and does not scan the logs") }
-        /// The rate at which a replica moves between a broker's data directories.
-        { "replica.alter.log.dirs.io.max.bytes.per.second", "9223372036854775807", long(0), NO_DIRECTORY_MOVES }
         /// How many records a follower may lag by.
         { "replica.lag.max.messages", -, long(0), Never("lag is measured in time, as in Kafka since 0.9") }
         /// How long a follower's fetch waits for data.

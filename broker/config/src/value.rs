@@ -1,5 +1,7 @@
 //! Which values a key takes, and how a value as someone typed it becomes the canonical one.
 
+use std::net::IpAddr;
+
 use crate::key::Kind;
 
 /// Values are stored in cluster metadata, so a client must not be able to send large ones.
@@ -19,6 +21,8 @@ pub(crate) enum Valid {
     List,
     /// `*`, or items of the form `partition:broker`.
     Replicas,
+    /// Items of the form `address:count`.
+    AddressCounts,
     OneOf(&'static [&'static str]),
     AnyOf(&'static [&'static str]),
     /// Anything else asks for a feature that Klamm lacks.
@@ -57,7 +61,7 @@ impl Valid {
             Self::Boolean => Kind::Boolean,
             Self::Whole { kind, .. } | Self::Only { kind, .. } => kind,
             Self::Ratio => Kind::Double,
-            Self::Text | Self::OneOf(_) | Self::ClusterId => Kind::String,
+            Self::Text | Self::AddressCounts | Self::OneOf(_) | Self::ClusterId => Kind::String,
             Self::List | Self::Replicas | Self::AnyOf(_) => Kind::List,
         }
     }
@@ -72,6 +76,7 @@ impl Valid {
             Self::Text => "text".into(),
             Self::List => "a list with commas".into(),
             Self::Replicas => "* or a list of partition:broker pairs".into(),
+            Self::AddressCounts => "a list of address:count pairs, with IP addresses".into(),
             Self::OneOf(choices) => format!("one of {}", choices.join(", ")),
             Self::AnyOf(choices) => format!("any of {}", choices.join(", ")),
             Self::Only { value: "", .. } => "nothing".into(),
@@ -111,6 +116,9 @@ impl Valid {
             Self::List => Some(items(text).collect::<Vec<_>>().join(",")),
             Self::Replicas => (text == "*" || items(text).all(is_replica))
                 .then(|| items(text).collect::<Vec<_>>().join(",")),
+            Self::AddressCounts => items(text)
+                .all(|item| address_count(item).is_some())
+                .then(|| items(text).collect::<Vec<_>>().join(",")),
             Self::OneOf(choices) => choose(choices, text).map(str::to_owned),
             Self::AnyOf(choices) => choose_several(choices, text),
             Self::Only { value, .. } if text.eq_ignore_ascii_case(value) => Some(value.to_owned()),
@@ -134,6 +142,12 @@ impl Valid {
 /// The items of a list with commas, without the spaces around them.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+pub(crate) fn address_count(item: &str) -> Option<(IpAddr, usize)> {
+    let (address, count) = item.rsplit_once(':')?;
+    let address: IpAddr = address.trim().trim_matches(['[', ']']).parse().ok()?;
+    Some((address.to_canonical(), count.trim().parse().ok()?))
 }
 
 fn is_replica(item: &str) -> bool {

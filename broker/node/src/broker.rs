@@ -8,10 +8,11 @@ use klamm_host::Host;
 use tokio::task::JoinSet;
 
 use crate::Monitor;
-use crate::connection::FrameRoom;
+use crate::connection::Commons;
 use crate::fetching::Sessions;
 use crate::groups::{Groups, TopicWatch};
 use crate::metrics::Metrics;
+use crate::producer_census::ProducerCensus;
 use crate::producer_ids::ProducerIds;
 use crate::replicas::Replicas;
 use crate::transactions::Transactions;
@@ -22,11 +23,12 @@ pub struct Broker {
     pub config: Arc<BrokerConfig>,
     pub cluster: Session,
     pub replicas: Arc<Replicas>,
-    pub frame_room: FrameRoom,
+    pub commons: Commons,
     pub fetch_sessions: Sessions,
     pub groups: Arc<Groups>,
     pub topic_watch: TopicWatch,
     pub transactions: Arc<Transactions>,
+    pub producer_census: Arc<ProducerCensus>,
     pub producer_ids: ProducerIds,
     pub metrics: Arc<Metrics>,
 }
@@ -43,19 +45,19 @@ impl Broker {
     ) -> Arc<Self> {
         let groups = Groups::new(host, config, replicas);
         tasks.spawn(groups.clone().follow_leadership(|_| std::future::pending()));
+        let producer_census = Arc::<ProducerCensus>::default();
+        tasks.spawn(producer_census.clone().run(replicas.clone(), host.clock.clone()));
         Arc::new(Self {
             host: host.clone(),
             config: config.clone(),
             cluster: session.clone(),
             replicas: replicas.clone(),
-            frame_room: FrameRoom::new(config),
-            fetch_sessions: Sessions::new(
-                config.max_incremental_fetch_session_cache_slots,
-                host.entropy.clone(),
-            ),
+            commons: Commons::new(config),
+            fetch_sessions: Sessions::new(config, host.entropy.clone()),
             transactions: Transactions::start(host, config, replicas, &groups, tasks),
             groups,
             topic_watch: TopicWatch::default(),
+            producer_census,
             producer_ids: ProducerIds::default(),
             metrics: monitor.metrics.clone(),
         })

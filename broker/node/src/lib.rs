@@ -12,6 +12,7 @@ mod fetching;
 mod groups;
 mod metrics;
 mod monitor;
+mod producer_census;
 mod producer_ids;
 mod replicas;
 mod run;

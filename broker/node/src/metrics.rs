@@ -19,6 +19,7 @@ pub struct Metrics {
     request_seconds: FxHashMap<i16, Histogram>,
     pub connections: IntGauge,
     pub refused_connections: IntCounter,
+    pub evicted_connections: IntCounter,
     pub bad_requests: IntCounter,
     pub produced_records: IntCounter,
     pub produced_bytes: IntCounter,
@@ -27,6 +28,9 @@ pub struct Metrics {
     pub isr_changes: IntCounter,
     pub compactions: IntCounter,
     pub failed_compactions: IntCounter,
+    pub scrubs: IntCounter,
+    pub scrubbed_bytes: IntCounter,
+    pub replaced_replicas: IntCounter,
 }
 
 impl Default for Metrics {
@@ -47,6 +51,10 @@ impl Default for Metrics {
                 "klamm_refused_connections_total",
                 "Connections closed for being over a connection limit.",
             ),
+            evicted_connections: counter(
+                "klamm_evicted_connections_total",
+                "Connections closed for holding memory that others needed.",
+            ),
             bad_requests: counter(
                 "klamm_bad_requests_total",
                 "Connections closed for a malformed, oversized or unsupported request.",
@@ -66,6 +74,12 @@ impl Default for Metrics {
             failed_compactions: counter(
                 "klamm_failed_compactions_total",
                 "Compaction passes that met damage, a disk error or a full disk.",
+            ),
+            scrubs: counter("klamm_scrubs_total", "Rounds of the scrub over all logs."),
+            scrubbed_bytes: counter("klamm_scrubbed_bytes_total", "Bytes read by the scrub."),
+            replaced_replicas: counter(
+                "klamm_replaced_replicas_total",
+                "Damaged logs that were set aside to be copied again.",
             ),
             registry,
         }
@@ -132,6 +146,8 @@ impl Readings {
             self.gauge(name, value, help);
         }
 
+        let failed = replicas.store().each().filter(|store| store.has_failed()).count();
+        self.gauge("klamm_failed_directories", failed, "Data directories that have failed.");
         let stats = replicas.store().stats();
         for (name, value, help) in [
             ("klamm_disk_free_bytes", stats.free_disk_bytes, "Free space on the fullest disk."),

@@ -1,6 +1,9 @@
 //! Frames on a stream: a four-byte length, then that many bytes.
 
+use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BufMut, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -9,6 +12,7 @@ pub const LENGTH_BYTES: usize = 4;
 
 /// Small, so that idle connections are cheap.
 const LEAST_BUFFER_BYTES: usize = 2 << 10;
+const MOST_IDLE_BYTES: usize = 3 << 10;
 /// Frames up to this size share a buffer, so that one read can fetch many.
 const MOST_SHARED_BYTES: usize = 128 << 10;
 
@@ -20,77 +24,115 @@ pub struct Announced {
     pub key: i16,
 }
 
-/// Both methods may be cancelled without losing bytes.
+/// Reading may be cancelled without losing bytes.
 pub struct FrameReader<R> {
     stream: R,
     buffer: BytesMut,
+    /// The size of the next buffer.
     buffer_bytes: usize,
+    /// The size of this one, with the part that frames have been taken from.
+    allocated_bytes: usize,
 }
 
 impl<R: AsyncRead + Unpin> FrameReader<R> {
     pub fn new(stream: R) -> Self {
-        Self { stream, buffer: BytesMut::new(), buffer_bytes: LEAST_BUFFER_BYTES }
+        let buffer = BytesMut::new();
+        Self { stream, buffer, buffer_bytes: LEAST_BUFFER_BYTES, allocated_bytes: 0 }
     }
 
     /// Waits for the start of the next frame. `None` if the stream ended between frames.
     pub async fn peek(&mut self) -> io::Result<Option<Announced>> {
-        if !self.fill(LENGTH_BYTES).await? {
-            return Ok(None);
-        }
-        let bytes = (&self.buffer[..]).get_u32() as usize;
-        if bytes < size_of::<i16>() {
-            return Ok(Some(Announced { bytes, key: i16::MIN }));
-        }
-        self.fill(LENGTH_BYTES + size_of::<i16>()).await?;
-        Ok(Some(Announced { bytes, key: (&self.buffer[LENGTH_BYTES..]).get_i16() }))
+        poll_fn(|context| self.poll_peek(context)).await
     }
 
     /// The next frame, without its length. `None` if the stream ended between frames.
     pub async fn next(&mut self, max_bytes: usize) -> io::Result<Option<BytesMut>> {
-        if !self.fill(LENGTH_BYTES).await? {
-            return Ok(None);
+        poll_fn(|context| self.poll_next(context, max_bytes)).await
+    }
+
+    /// What has been read from the stream, and not yet taken as a frame.
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffer.len()
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.allocated_bytes
+    }
+
+    pub fn poll_peek(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Option<Announced>>> {
+        if !ready!(self.poll_fill(context, LENGTH_BYTES))? {
+            return Poll::Ready(Ok(None));
+        }
+        let (bytes, mut key) = ((&self.buffer[..]).get_u32() as usize, i16::MIN);
+        if bytes >= size_of::<i16>() {
+            ready!(self.poll_fill(context, LENGTH_BYTES + size_of::<i16>()))?;
+            key = (&self.buffer[LENGTH_BYTES..]).get_i16();
+        }
+        Poll::Ready(Ok(Some(Announced { bytes, key })))
+    }
+
+    pub fn poll_next(
+        &mut self,
+        context: &mut Context<'_>,
+        max_bytes: usize,
+    ) -> Poll<io::Result<Option<BytesMut>>> {
+        if !ready!(self.poll_fill(context, LENGTH_BYTES))? {
+            return Poll::Ready(Ok(None));
         }
         let bytes = (&self.buffer[..]).get_u32() as usize;
         if bytes > max_bytes {
             let message = format!("a frame of {bytes} bytes is over the limit of {max_bytes}");
-            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+            return Poll::Ready(Err(io::Error::new(io::ErrorKind::InvalidData, message)));
         }
-        self.fill(LENGTH_BYTES + bytes).await?;
+        ready!(self.poll_fill(context, LENGTH_BYTES + bytes))?;
         self.buffer.advance(LENGTH_BYTES);
         let frame = self.buffer.split_to(bytes);
         if bytes > MOST_SHARED_BYTES {
-            // Let go of the large buffer, or an idle connection would keep it.
-            self.buffer = BytesMut::from(&self.buffer[..]);
+            self.let_go_of_buffer();
             self.buffer_bytes = LEAST_BUFFER_BYTES;
         }
-        Ok(Some(frame))
+        Poll::Ready(Ok(Some(frame)))
     }
 
-    async fn fill(&mut self, wanted: usize) -> io::Result<bool> {
+    fn poll_fill(&mut self, context: &mut Context<'_>, wanted: usize) -> Poll<io::Result<bool>> {
         while self.buffer.len() < wanted {
             let missing = wanted - self.buffer.len();
             if self.buffer.capacity() < wanted || self.buffer.is_empty() {
                 // One spare byte makes the last read short, which tells tokio the socket is dry.
                 self.make_room((missing + 1).max(self.buffer_bytes));
             }
-            if self.stream.read_buf(&mut self.buffer).await? == 0 {
-                let between_frames = self.buffer.is_empty();
-                return between_frames.then_some(false).ok_or(io::ErrorKind::UnexpectedEof.into());
+            let read = pin!(self.stream.read_buf(&mut self.buffer)).poll(context);
+            // Or a connection that was once busy would keep its buffer while it is idle.
+            if read.is_pending() && self.buffer.is_empty() && self.allocated_bytes > MOST_IDLE_BYTES
+            {
+                self.let_go_of_buffer();
+            }
+            if ready!(read)? == 0 {
+                let between_frames = self.buffer.is_empty().then_some(false);
+                return Poll::Ready(between_frames.ok_or(io::ErrorKind::UnexpectedEof.into()));
             }
             if self.buffer.len() == self.buffer.capacity() {
                 self.buffer_bytes = (self.buffer_bytes * 2).min(MOST_SHARED_BYTES);
             }
         }
-        Ok(true)
+        Poll::Ready(Ok(true))
     }
 
     /// Unlike `reserve`, never takes more than is asked.
     fn make_room(&mut self, bytes: usize) {
         if !self.buffer.try_reclaim(bytes) {
-            let mut larger = BytesMut::with_capacity(self.buffer.len() + bytes);
-            larger.put_slice(&self.buffer);
-            self.buffer = larger;
+            self.move_to_buffer_of(self.buffer.len() + bytes);
         }
+    }
+
+    fn let_go_of_buffer(&mut self) {
+        self.move_to_buffer_of(self.buffer.len());
+    }
+
+    fn move_to_buffer_of(&mut self, bytes: usize) {
+        let mut other = BytesMut::with_capacity(bytes);
+        other.put_slice(&self.buffer);
+        (self.buffer, self.allocated_bytes) = (other, bytes);
     }
 }
 
@@ -128,6 +170,19 @@ mod tests {
             assert_eq!(frames.next(1 << 20).await.unwrap().unwrap(), vec![size as u8; size]);
         }
         assert!(frames.next(1 << 20).await.unwrap().is_none());
+    }
+
+    #[tokio::test]
+    async fn an_idle_reader_keeps_no_large_buffer() {
+        let (mut near, far) = tokio::io::duplex(1 << 20);
+        near.write_u32(100_000).await.unwrap();
+        near.write_all(&[7; 100_000]).await.unwrap();
+        let mut frames = FrameReader::new(far);
+        frames.next(1 << 20).await.unwrap();
+        assert!(frames.memory_bytes() > 100_000);
+        let mut context = Context::from_waker(std::task::Waker::noop());
+        assert!(frames.poll_peek(&mut context).is_pending());
+        assert_eq!(frames.memory_bytes(), 0);
     }
 
     #[tokio::test]

@@ -6,6 +6,7 @@
 
 pub mod batch;
 pub mod call;
+pub mod decode;
 mod failure;
 pub mod fetch;
 pub mod frame;

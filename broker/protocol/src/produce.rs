@@ -4,10 +4,8 @@ use bytes::{Buf, BytesMut};
 use uuid::Uuid;
 
 use crate::TopicRef;
+use crate::decode::MAX_ENTRIES;
 use crate::wire::{Cursor, Malformed};
-
-/// The most topics, and the most partitions, that one request may name.
-pub const MAX_ENTRIES: usize = 100_000;
 
 const LARGE_REQUEST_BYTES: usize = 2 << 20;
 const FIRST_FLEXIBLE_VERSION: i16 = 9;

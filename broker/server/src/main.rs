@@ -6,6 +6,7 @@
 mod arguments;
 mod disk;
 mod http;
+mod log_limit;
 mod machine;
 mod net;
 mod serve;
@@ -15,6 +16,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 /// It keeps freed buffers for reuse, where glibc would unmap them and fault them in again.
 #[global_allocator]
@@ -54,5 +57,7 @@ fn start_logging() {
         .with_writer(std::io::stderr)
         // Its fallback is `eprintln!`, which panics once the reader of a pipe has gone.
         .log_internal_errors(false)
+        .finish()
+        .with(log_limit::LogLimit::default())
         .init();
 }

@@ -115,15 +115,20 @@ impl Listener for RealListener {
     fn accept(&mut self) -> BoxFuture<'_, io::Result<Connection>> {
         Box::pin(async {
             let (stream, remote) = self.0.accept().await?;
-            // The kernel gives out the lowest free descriptor, so its number says how many are open.
-            let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-            if stream.as_raw_fd() as u64 >= limit - limit / FILE_SHARE {
-                let cause = "the descriptors that are left are kept for files; raise the limit on open files";
-                return Err(io::Error::other(cause));
-            }
+            check_reserve(&stream, getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX))?;
             Ok(connection(stream, remote))
         })
     }
+}
+
+/// The kernel gives out the lowest free descriptor, so its number says how many are open.
+fn check_reserve(stream: &TcpStream, limit: u64) -> io::Result<()> {
+    if stream.as_raw_fd() as u64 >= limit - limit / FILE_SHARE {
+        let cause =
+            "the descriptors that are left are kept for files; raise the limit on open files";
+        return Err(io::Error::other(cause));
+    }
+    Ok(())
 }
 
 struct RealSink(OwnedWriteHalf);
@@ -185,6 +190,16 @@ mod tests {
 
     use super::*;
     use crate::disk::RealDisk;
+
+    #[tokio::test]
+    async fn connections_leave_a_quarter_of_the_descriptors_for_files() {
+        let listener = bind((Ipv4Addr::LOCALHOST, 0).into(), SocketOptions::default()).unwrap();
+        let stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let number = stream.as_raw_fd() as u64;
+        check_reserve(&stream, 2 * number).unwrap();
+        let refusal = check_reserve(&stream, number + number / 3).unwrap_err();
+        assert!(refusal.to_string().contains("raise the limit on open files"));
+    }
 
     #[tokio::test]
     async fn a_file_larger_than_the_socket_buffer_is_sent_until_it_ends() {

@@ -23,7 +23,7 @@ pub fn until_stopped(mut config: BrokerConfig) -> Result<()> {
     config.set_machine_name(&machine::name());
     let open_files = machine::raise_open_file_limit();
     let memory_bytes = *config.klamm_memory_bytes.get_or_insert_with(machine::memory_budget_bytes);
-    let threads = config.num_network_threads.unwrap_or_else(machine::network_threads);
+    let threads = *config.num_network_threads.get_or_insert_with(machine::network_threads);
     let (version, node) = (env!("CARGO_PKG_VERSION"), config.node_id);
     tracing::info!(version, node, threads, memory_bytes, open_files, "starting");
 

@@ -2,36 +2,57 @@
 
 use klamm_config::{BrokerConfig, Described};
 use klamm_metadata::{ConfigResource, Image, unknown_topic};
-use klamm_protocol::Failure;
 use klamm_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
 };
 use klamm_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+use klamm_protocol::{Failure, ResponseError};
 
-use super::Call;
+use super::AdminCall;
 use super::admin::{first_of_each, verdict};
 use super::config_resource::{parse, settings_in_force};
 
-pub async fn handle(call: &Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
-    let image = call.broker.cluster.image();
-    let settings = settings_in_force(call, &image);
+/// The most memory that one reply takes: enough for about 5,000 topics with all their settings.
+const MOST_REPLY_BYTES: usize = 32 << 20;
+
+pub async fn handle(call: &AdminCall, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
+    let image = call.cluster.image();
+    let settings = settings_in_force(&call.config, &image);
     // Answering repeats would let a few bytes of request cost many kilobytes of reply each.
     let resources = first_of_each(&request.resources, |it| (it.resource_type, &it.resource_name));
+    let mut reply_bytes = 0;
     let results = resources.map(|resource| {
         let described = parse(call, resource.resource_type, &resource.resource_name)
+            .and_then(|resource| check_room(reply_bytes).map(|()| resource))
             .and_then(|resource| describe(&settings, &image, resource));
         let (code, message) = verdict(&described);
         let keys = resource.configuration_keys.as_deref().unwrap_or_default();
         let wanted = |name| keys.is_empty() || keys.iter().any(|key| key.as_str() == name);
         let shown = described.into_iter().flatten().filter(|setting| wanted(setting.key.name));
+        let configs: Vec<_> = shown.map(|setting| entry(&request, setting)).collect();
+        reply_bytes += configs.iter().map(memory_bytes).sum::<usize>();
         DescribeConfigsResult::default()
             .with_error_code(code)
             .with_error_message(message)
             .with_resource_type(resource.resource_type)
             .with_resource_name(resource.resource_name.clone())
-            .with_configs(shown.map(|setting| entry(&request, setting)).collect())
+            .with_configs(configs)
     });
     DescribeConfigsResponse::default().with_results(results.collect())
+}
+
+fn check_room(reply_bytes: usize) -> Result<(), Failure> {
+    if reply_bytes >= MOST_REPLY_BYTES {
+        let message = "the reply is full; describe fewer resources at a time";
+        return Err(Failure::new(ResponseError::InvalidRequest, message));
+    }
+    Ok(())
+}
+
+fn memory_bytes(entry: &DescribeConfigsResourceResult) -> usize {
+    let values = entry.synonyms.iter().map(|synonym| &synonym.value);
+    let texts = values.chain([&entry.value, &entry.documentation]).flatten();
+    size_of_val(entry) + size_of_val(&entry.synonyms[..]) + texts.map(|it| it.len()).sum::<usize>()
 }
 
 fn describe(

@@ -11,6 +11,7 @@ use futures::future::{BoxFuture, MaybeDone, maybe_done};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 use klamm_host::{Outgoing, Payload};
 use klamm_protocol::call::{CodecError, Heading, encode_response};
+use klamm_protocol::decode::{Decoded, decode_request};
 use klamm_protocol::fetch::Skeleton;
 use klamm_protocol::messages::ApiKey;
 use klamm_protocol::{Failure, Malformed, StrBytes};
@@ -20,9 +21,10 @@ use tokio::time::Instant;
 use super::produce::{self, Checked, Producing};
 use super::{TABLE, api_versions};
 use crate::broker::Broker;
+use crate::connection::FILE_BYTES;
 
 /// Who every client is on a listener without authentication.
-const ANONYMOUS: &str = "User:ANONYMOUS";
+pub const ANONYMOUS: &str = "User:ANONYMOUS";
 
 /// One request's circumstances.
 pub struct Call {
@@ -49,12 +51,23 @@ pub enum Close {
     TooLarge { bytes: usize, limit_bytes: usize },
     #[error("a request of {bytes} bytes did not arrive whole in time; send less at a time")]
     Unfinished { bytes: usize },
+    #[error(
+        "it held {bytes} bytes that other connections needed; have the client finish its requests \
+         and read its replies, or raise klamm.memory.bytes"
+    )]
+    Evicted { bytes: usize },
     #[error("malformed request header ({0}); check that the client speaks Kafka's protocol")]
     Header(#[from] Malformed),
     #[error("malformed {key:?} v{version} request ({cause}); the client has a bug")]
     Body { key: ApiKey, version: i16, cause: String },
-    #[error("{key:?} v{version} is not supported; have the client ask ApiVersions first")]
+    #[error(
+        "{key:?} v{version} is not supported; use a client for Kafka 0.11 or later that asks ApiVersions"
+    )]
     Unsupported { key: ApiKey, version: i16 },
+    #[error(
+        "{key:?} v{version} is not served on a controller's listener; point clients at a broker"
+    )]
+    NotForControllers { key: ApiKey, version: i16 },
     #[error("the reply cannot be written in the client's version ({0}); upgrade the client")]
     Reply(#[from] CodecError),
     /// A producer that asked for no reply can be told of a failure in no other way.
@@ -68,7 +81,21 @@ pub struct Received {
     pub admitted: Result<(), Full>,
 }
 
-pub(super) type Reply = BoxFuture<'static, Result<Skeleton<Payload>, Close>>;
+type Answer = BoxFuture<'static, Result<Skeleton<Payload>, Close>>;
+
+pub(super) struct Reply {
+    pub answer: Answer,
+    /// About how much the request holds until it is answered.
+    pub memory_bytes: usize,
+}
+
+/// What replies hold until they are sent, beside the bytes that they were copied into.
+#[derive(Default)]
+pub struct Unsent {
+    pub own_bytes: usize,
+    /// Shared with the cache, for as long as it keeps them.
+    pub record_bytes: usize,
+}
 
 /// Acts on a request's body. Gives `None` if the client wants no reply.
 pub(super) type Handler = fn(Call, BytesMut, &mut Producing) -> Result<Option<Reply>, Close>;
@@ -76,7 +103,8 @@ pub(super) type Handler = fn(Call, BytesMut, &mut Producing) -> Result<Option<Re
 /// A request that is yet to be answered.
 pub struct Pending {
     pub key: ApiKey,
-    pub reply: MaybeDone<Reply>,
+    pub reply: MaybeDone<Answer>,
+    pub memory_bytes: usize,
     received_at: Instant,
 }
 
@@ -98,6 +126,11 @@ impl Client {
         self.producing.verifying.is_some()
     }
 
+    /// About how much that produce holds, beside the room of a large frame.
+    pub fn verifying_bytes(&self) -> usize {
+        if self.is_verifying() { self.producing.verifying_bytes } else { 0 }
+    }
+
     /// Waits until that produce is ready for `resume`. May be cancelled.
     pub async fn verified(&mut self) -> Checked {
         self.producing.verifying.as_mut().expect("a produce is being verified").await
@@ -107,7 +140,7 @@ impl Client {
         self.producing.verifying = None;
         let (key, received_at) = (ApiKey::Produce, checked.received_at);
         let reply = produce::resume(checked, &mut self.producing)?;
-        Ok(reply.map(|reply| Pending { key, reply: maybe_done(reply), received_at }))
+        Ok(reply.map(|reply| Pending::new(key, reply, received_at)))
     }
 
     /// A produce is appended before this returns, unless it is transactional. Other requests start
@@ -126,8 +159,7 @@ impl Client {
             correlation_id,
         };
         let api = TABLE.iter().find(|api| api.key == key);
-        let reply = match api.filter(|api| (api.versions.min..=api.versions.max).contains(&version))
-        {
+        let reply = match api.filter(|api| api.serves(version)) {
             Some(api) => {
                 let (client, principal, needs) = (&call.client_id, &call.principal, api.access);
                 let host = call.client_host;
@@ -137,27 +169,40 @@ impl Client {
             }
             None if key == ApiKey::ApiVersions => {
                 let reply = Call { version: 0, ..call }.encode(&api_versions::unsupported());
-                Some(std::future::ready(reply).boxed())
+                Some(Reply { answer: std::future::ready(reply).boxed(), memory_bytes: 0 })
             }
             None => return Err(Close::Unsupported { key, version }),
         };
-        Ok(reply.map(|reply| Pending { key, reply: maybe_done(reply), received_at: now }))
+        Ok(reply.map(|reply| Pending::new(key, reply, now)))
     }
 }
 
 impl Pending {
+    fn new(key: ApiKey, Reply { answer, memory_bytes }: Reply, received_at: Instant) -> Self {
+        Self { key, reply: maybe_done(answer), memory_bytes, received_at }
+    }
+
     /// Queues the reply, which must be ready.
     pub fn finish(
         mut self,
         broker: &Broker,
         now: Instant,
         out: &mut Outgoing,
+        unsent: &mut Unsent,
     ) -> Result<(), Close> {
         let reply = Pin::new(&mut self.reply).take_output().expect("the reply is ready")?;
         broker.metrics.request_seconds(self.key).observe((now - self.received_at).as_secs_f64());
         let mut written = 0;
+        out.buffer().reserve(reply.fields.len());
         for (position, records) in reply.records {
             out.buffer().extend_from_slice(&reply.fields[written..position]);
+            match &records {
+                Payload::File(_) => unsent.own_bytes += FILE_BYTES,
+                Payload::Memory(chunks) => {
+                    unsent.own_bytes += size_of_val(&chunks[..]);
+                    unsent.record_bytes += records.size_bytes();
+                }
+            }
             out.push(records);
             written = position;
         }
@@ -167,14 +212,12 @@ impl Pending {
 }
 
 impl Call {
-    pub(super) fn decode<R: Decodable>(&self, body: BytesMut) -> Result<R, Close> {
-        R::decode(&mut body.freeze(), self.version).map_err(|cause| self.malformed(cause))
+    pub(super) fn decode<R: Decodable>(&self, body: &[u8]) -> Result<Decoded<R>, Close> {
+        decode_request(body, self.version).map_err(|cause| self.malformed(cause))
     }
 
     pub(super) fn malformed(&self, cause: impl ToString) -> Close {
-        // Some of the library's messages end in a line break, which would split the log's line.
-        let cause = cause.to_string().trim_end().to_owned();
-        Close::Body { key: self.key, version: self.version, cause }
+        Close::Body { key: self.key, version: self.version, cause: cause.to_string() }
     }
 
     pub(super) fn encode(
@@ -205,9 +248,9 @@ where
     R: Request,
     F: Future<Output = R::Response> + Send + 'static,
 {
-    // A copy, since what is decoded may be kept, and must not hold the connection's buffer.
-    let request = call.decode(body[..].into())?;
+    let Decoded { request, memory_bytes } = call.decode(&body)?;
     let (version, correlation_id) = (call.version, call.correlation_id);
     let response = handle(call, request);
-    Ok(Some(response.map(move |response| encode(&response, version, correlation_id)).boxed()))
+    let answer = response.map(move |response| encode(&response, version, correlation_id)).boxed();
+    Ok(Some(Reply { answer, memory_bytes }))
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use futures::FutureExt;
 use klamm_host::Payload;
+use klamm_protocol::decode::Decoded;
 use klamm_protocol::fetch::FetchReply;
 use klamm_protocol::messages::FetchRequest;
 use klamm_protocol::{NodeId, ResponseError};
@@ -30,7 +31,7 @@ const OPENS_SESSION: i32 = 0;
 const WANTS_NO_SESSION: i32 = -1;
 
 pub fn start(call: Call, body: BytesMut, _: &mut Producing) -> Result<Option<Reply>, Close> {
-    let request: FetchRequest = call.decode(body)?;
+    let Decoded::<FetchRequest> { request, memory_bytes } = call.decode(&body)?;
     let names = request.topics.iter().map(|topic| &topic.topic);
     if names
         .chain(request.forgotten_topics_data.iter().map(|topic| &topic.topic))
@@ -38,24 +39,34 @@ pub fn start(call: Call, body: BytesMut, _: &mut Producing) -> Result<Option<Rep
     {
         return Err(call.malformed("a topic's name is over 1,024 bytes long"));
     }
-    let reply = async move {
-        let reply = fetch(&call, &request).await.unwrap_or_else(FetchReply::refusal);
+    let session = session_for(&call, &request);
+    // The session may be closed meanwhile, and then counts nowhere else.
+    let memory_bytes = memory_bytes + session.as_ref().map_or(0, Session::memory_bytes);
+    let answer = async move {
+        let reply = match session {
+            Ok(session) => fetch(&call, &request, session).await,
+            Err(error) => FetchReply::refusal(error),
+        };
         Ok(reply.encode(call.version, call.correlation_id))
     };
-    Ok(Some(reply.boxed()))
+    Ok(Some(Reply { answer: answer.boxed(), memory_bytes }))
 }
 
-async fn fetch(call: &Call, request: &FetchRequest) -> Result<FetchReply<Payload>, ResponseError> {
-    let (sessions, uses_ids) =
-        (&call.broker.fetch_sessions, call.version >= FIRST_VERSION_WITH_IDS);
-    let mut session = match (request.session_id, request.session_epoch) {
-        (0, OPENS_SESSION | WANTS_NO_SESSION) => Session::default(),
+fn session_for(call: &Call, request: &FetchRequest) -> Result<Session, ResponseError> {
+    let sessions = &call.broker.fetch_sessions;
+    match (request.session_id, request.session_epoch) {
+        (0, OPENS_SESSION | WANTS_NO_SESSION) => Ok(Session::default()),
         (id, OPENS_SESSION | WANTS_NO_SESSION) => {
             sessions.close(id);
-            Session::default()
+            Ok(Session::default())
         }
-        (id, epoch) => sessions.take(id, epoch, uses_ids)?,
-    };
+        (id, epoch) => sessions.take(id, epoch, call.version >= FIRST_VERSION_WITH_IDS),
+    }
+}
+
+async fn fetch(call: &Call, request: &FetchRequest, mut session: Session) -> FetchReply<Payload> {
+    let (sessions, uses_ids) =
+        (&call.broker.fetch_sessions, call.version >= FIRST_VERSION_WITH_IDS);
     session.update(request, uses_ids);
     let mut reply = read(call, request, &mut session).await;
     reply.session_id = match request.session_epoch {
@@ -63,7 +74,7 @@ async fn fetch(call: &Call, request: &FetchRequest) -> Result<FetchReply<Payload
         OPENS_SESSION => sessions.open(session, uses_ids),
         _ => sessions.give_back(request.session_id, session),
     };
-    Ok(reply)
+    reply
 }
 
 async fn read(call: &Call, request: &FetchRequest, session: &mut Session) -> FetchReply<Payload> {
@@ -82,13 +93,20 @@ async fn read(call: &Call, request: &FetchRequest, session: &mut Session) -> Fet
             accepts_follower: call.version >= FIRST_VERSION_WITH_RACKS,
             nearby: &nearby,
             max_bytes,
+            commons: &broker.commons,
         };
         let findings = pass.read(session).await;
         if findings.is_final
             || findings.bytes >= min_bytes
             || session.partition_count() == 0
             || Instant::now() >= deadline
-            || timeout_at(deadline, session.changed()).await.is_err()
+        {
+            break (findings, image);
+        }
+        // Records are read again after the wait, or a client could pin them by asking for more.
+        let blank = Some(findings).filter(|findings| findings.bytes == 0);
+        if timeout_at(deadline, session.changed()).await.is_err()
+            && let Some(findings) = blank
         {
             break (findings, image);
         }

@@ -32,6 +32,10 @@ const FIRST_VERSION_WITH_HINTS: i16 = 10;
 const PIPELINE_DRAIN: Duration = Duration::from_secs(30);
 /// A request may decompress to this many times its size, on top of the limit for one batch.
 const MOST_EXPANSION: usize = 32;
+/// About what a topic or a partition of a request takes until it is answered.
+const ENTRY_BYTES: usize = 128;
+/// A larger frame is counted where it got its room.
+const MOST_COUNTED_FRAME_BYTES: usize = 128 << 10;
 /// These come with the log's start, from which a producer can tell whether its records expired.
 const REFUSALS_BY_A_LOG: [ResponseError; 5] = [
     ResponseError::OutOfOrderSequenceNumber,
@@ -51,6 +55,7 @@ pub struct Producing {
     refused_start: Option<(i64, Instant)>,
     /// A transactional request that waits to hear from its coordinator.
     pub(super) verifying: Option<BoxFuture<'static, Checked>>,
+    pub(super) verifying_bytes: usize,
 }
 
 /// A request with the verdicts on its transactional batches.
@@ -68,6 +73,10 @@ struct Request<'a> {
     now_ms: i64,
     /// The value of `batch::decompressed_bytes` at which the request has had its share.
     decompressed_limit_bytes: u64,
+    /// How much its batches have grown by being stored in their topics' codecs.
+    grown_bytes: usize,
+    /// How many bad records its reply names.
+    blamed: usize,
     producing: &'a mut Producing,
 }
 
@@ -76,11 +85,13 @@ pub fn start(
     body: BytesMut,
     producing: &mut Producing,
 ) -> Result<Option<Reply>, Close> {
+    let frame_bytes = body.len().min(MOST_COUNTED_FRAME_BYTES);
     let mut produce = Produce::read(body, call.version).map_err(|cause| call.malformed(cause))?;
     let Some(id) = produce.transactional_id.take().filter(|_| acks(&produce, None).is_ok()) else {
         return append_all(call, produce, Vec::new(), producing);
     };
     let received_at = Instant::now();
+    producing.verifying_bytes = frame_bytes + outline_bytes(&produce);
     producing.verifying = Some(Box::pin(async move {
         let verdicts = verify(&call, &id, &produce).await;
         Checked { call, produce, verdicts, received_at }
@@ -90,6 +101,15 @@ pub fn start(
 
 pub(super) fn resume(checked: Checked, producing: &mut Producing) -> Result<Option<Reply>, Close> {
     append_all(checked.call, checked.produce, checked.verdicts, producing)
+}
+
+/// About how much memory a request takes without its batches.
+fn outline_bytes(produce: &Produce) -> usize {
+    let topics = produce.topics.iter().map(|batches| {
+        let name_bytes = if let TopicRef::Name(name) = &batches.topic { name.len() } else { 0 };
+        name_bytes + (1 + batches.partitions.len()) * ENTRY_BYTES
+    });
+    size_of::<Call>() + topics.sum::<usize>()
 }
 
 fn append_all(
@@ -104,8 +124,17 @@ fn append_all(
     let share_bytes = batch::MAX_DECOMPRESSED_BYTES + MOST_EXPANSION * batch_bytes;
     let decompressed_limit_bytes = batch::decompressed_bytes() + share_bytes as u64;
     let (image, now_ms) = (call.broker.cluster.image(), call.broker.host.clock.now_ms());
-    let mut request =
-        Request { call: &call, image: &image, acks, now_ms, decompressed_limit_bytes, producing };
+    let mut request = Request {
+        call: &call,
+        image: &image,
+        acks,
+        now_ms,
+        decompressed_limit_bytes,
+        grown_bytes: 0,
+        blamed: 0,
+        producing,
+    };
+    let outline_bytes = outline_bytes(&produce);
 
     let mut topics = Vec::with_capacity(produce.topics.len());
     for batches in produce.topics {
@@ -126,7 +155,8 @@ fn append_all(
     let deadline = Instant::now() + Duration::from_millis(produce.timeout_ms.max(0) as u64);
     // As in Kafka, the timeout bounds replication, and not the leader's own write.
     let deadline = (produce.acks == -1).then_some(deadline);
-    let reply = async move {
+    let memory_bytes = outline_bytes + call.client_id.len() + request.blamed * size_of::<i64>();
+    let answer = async move {
         let mut settled = Vec::with_capacity(topics.len());
         for (topic, outcomes) in topics {
             let mut partitions = Vec::with_capacity(outcomes.len());
@@ -141,7 +171,7 @@ fn append_all(
         }
         call.encode(&response(&call, settled))
     };
-    Ok(Some(reply.boxed()))
+    Ok(Some(Reply { answer: answer.boxed(), memory_bytes }))
 }
 
 fn response(
@@ -199,7 +229,12 @@ impl Request<'_> {
         verdict: Option<Verdict>,
     ) -> Result<Appended, Rejection> {
         let first_of = Header::parse(&batch).ok().filter(|header| header.base_sequence == 0);
-        let outcome = self.try_append(topic, index, batch, verdict);
+        let mut outcome = self.try_append(topic, index, batch, verdict);
+        if let Err(Rejection { record_indexes, .. }) = &mut outcome {
+            record_indexes.truncate(batch::MOST_BLAMED.saturating_sub(self.blamed).max(1));
+            record_indexes.shrink_to_fit();
+            self.blamed += record_indexes.len();
+        }
         if let (Err(_), Some(header)) = (&outcome, first_of) {
             self.producing.refused_start = Some((header.producer_id, Instant::now()));
         }
@@ -207,7 +242,7 @@ impl Request<'_> {
     }
 
     fn try_append(
-        &self,
+        &mut self,
         topic: &TopicRef,
         index: i32,
         mut batch: BytesMut,
@@ -215,13 +250,17 @@ impl Request<'_> {
     ) -> Result<Appended, Rejection> {
         let replicas = &self.call.broker.replicas;
         let partition = replicas.find(self.image, topic, index).map_err(Failure::from)?;
+        if self.producing.refusal.is_some() {
+            partition.on_full();
+        }
         let acks = self.acks.clone()?;
         if klamm_metadata::is_internal_topic(partition.log().topic_name()) {
             let message = "only brokers write to internal topics";
             return Err(Failure::new(ResponseError::InvalidTopicException, message).into());
         }
         let transaction = verdict.transpose()?;
-        if batch::decompressed_bytes() >= self.decompressed_limit_bytes
+        if (batch::decompressed_bytes() >= self.decompressed_limit_bytes
+            || self.grown_bytes >= batch::MAX_DECOMPRESSED_BYTES)
             && Header::parse(&batch).is_ok_and(|header| header.codec() != Ok(Codec::None))
         {
             let message = "the request decompresses to too much; send fewer batches at a time";
@@ -229,7 +268,10 @@ impl Request<'_> {
         }
         let config = partition.config();
         let header = batch::validate(&mut batch, &self.rules(&config))?;
+        self.call.broker.producer_census.admit(partition.log(), header.producer_id)?;
+        let sent_bytes = header.total_bytes;
         let header = super::compression::conform(&mut batch, header, &config)?;
+        self.grown_bytes += header.total_bytes.saturating_sub(sent_bytes);
         if header.total_bytes as u64 > config.segment_bytes {
             let message = "the batch is larger than segment.bytes; raise that, or send less";
             return Err(Failure::new(ResponseError::RecordListTooLarge, message).into());

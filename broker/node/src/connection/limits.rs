@@ -7,7 +7,12 @@ use std::sync::Arc;
 use klamm_config::BrokerConfig;
 use parking_lot::Mutex;
 
+use super::memory_bytes;
 use crate::metrics::Metrics;
+
+/// With `max.connections` at its default, there is a connection for each this much of the budget.
+const CONNECTION_BYTES: usize = 8 << 10;
+const LEAST_DEFAULT_CONNECTIONS: usize = 10_000;
 
 pub struct Limits {
     open: Mutex<Open>,
@@ -34,7 +39,8 @@ impl Limits {
     pub fn take_place(&self, address: IpAddr, config: &BrokerConfig) -> Option<Place<'_>> {
         let mut open = self.open.lock();
         let from_address = open.by_address.get(&address).copied().unwrap_or(0);
-        if open.total >= config.max_connections || from_address >= config.max_connections_per_ip {
+        if open.total >= most_in_all(config) || from_address >= config.max_connections_from(address)
+        {
             return None;
         }
         open.total += 1;
@@ -51,6 +57,13 @@ impl Limits {
              close idle clients, or raise the limit"
         );
     }
+}
+
+fn most_in_all(config: &BrokerConfig) -> usize {
+    if config.max_connections < i32::MAX as usize {
+        return config.max_connections;
+    }
+    (memory_bytes(config) / CONNECTION_BYTES).max(LEAST_DEFAULT_CONNECTIONS)
 }
 
 impl Drop for Place<'_> {

@@ -1,6 +1,10 @@
 //! Listeners, and what becomes of each connection: a client's requests, or a peer's link.
 
+mod administrator;
 mod client;
+mod commons;
+mod frame_room;
+mod holdings;
 mod intake;
 mod limits;
 
@@ -8,18 +12,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_config::{BrokerConfig, Listener};
-use klamm_control::Controller;
-use klamm_host::{Connection, Host, Reader, SocketOptions, Writer};
+use klamm_control::{Controller, Session};
+use klamm_host::{Clock, Connection, Host, Reader, SocketOptions, Writer};
 use klamm_peer::{Channel, Identity, UPGRADE_KEY};
 use klamm_protocol::frame::FrameReader;
 use klamm_storage::DataDirectory;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 pub use self::client::idle_limit;
-pub use self::intake::FrameRoom;
+pub use self::commons::{Commons, memory_bytes};
+pub use self::holdings::FILE_BYTES;
 use self::limits::Limits;
+use crate::api::{ANONYMOUS, AdminCall};
 use crate::broker::Broker;
 use crate::{Error, Monitor};
 
@@ -34,10 +40,14 @@ type Socket = Box<dyn klamm_host::Listener>;
 pub struct Services {
     pub config: Arc<BrokerConfig>,
     pub controller: Option<Controller>,
+    /// On a node without the broker role.
+    pub session: Option<Session>,
     directory: DataDirectory,
     /// Set while the broker is serving.
     broker: watch::Receiver<Option<Arc<Broker>>>,
     limits: Limits,
+    administrators: Semaphore,
+    clock: Arc<dyn Clock>,
 }
 
 pub fn socket_options(config: &BrokerConfig) -> SocketOptions {
@@ -81,15 +91,28 @@ pub async fn accept_all(services: Arc<Services>, listener: Listener, mut socket:
 
 impl Services {
     pub fn new(
+        host: &Host,
         config: &Arc<BrokerConfig>,
         directory: &DataDirectory,
         controller: Option<Controller>,
+        session: Option<Session>,
         broker: watch::Receiver<Option<Arc<Broker>>>,
         monitor: &Monitor,
     ) -> Arc<Self> {
         let (config, directory) = (config.clone(), directory.clone());
         let limits = Limits::new(monitor.metrics.clone());
-        Arc::new(Self { config, controller, directory, broker, limits })
+        let administrators = Semaphore::new(administrator::MAX_ADMINISTRATORS);
+        let clock = host.clock.clone();
+        Arc::new(Self {
+            config,
+            controller,
+            session,
+            directory,
+            broker,
+            administrators,
+            clock,
+            limits,
+        })
     }
 
     pub fn broker(&self) -> Option<Arc<Broker>> {
@@ -125,10 +148,34 @@ impl Services {
         } else if !matches!(first, Ok(Ok(Some(_)))) {
             tracing::debug!(%remote, "a connection ended before its first request");
         } else if !self.config.serves_clients_on(&listener) {
-            tracing::warn!(%remote, %listener, "this listener is for controllers; point clients at a broker");
+            let Ok(_turn) = self.administrators.try_acquire() else {
+                return self.limits.refuse(remote);
+            };
+            if let Some(call) = self.admin_call(listener).await {
+                administrator::serve(call, remote, frames, writer).await;
+            }
         } else if let Some(broker) = self.started_broker().await {
             client::serve(broker, listener, remote, frames, writer).await;
         }
+    }
+
+    /// `None` while this node has no metadata to answer from.
+    async fn admin_call(&self, listener: Arc<str>) -> Option<AdminCall> {
+        let cluster = match &self.session {
+            Some(session) => session.clone(),
+            None => self.started_broker().await?.cluster.clone(),
+        };
+        let mut images = cluster.images();
+        timeout(STARTING_PATIENCE, images.wait_for(|image| image.offset() > 0)).await.ok()?.ok()?;
+        let (config, clock) = (self.config.clone(), self.clock.clone());
+        Some(AdminCall {
+            config,
+            cluster,
+            clock,
+            principal: ANONYMOUS.into(),
+            listener,
+            version: 0,
+        })
     }
 
     async fn serve_peer(

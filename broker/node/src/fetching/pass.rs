@@ -7,14 +7,16 @@ use klamm_metadata::Image;
 use klamm_protocol::fetch::FetchedPartition;
 use klamm_protocol::{NodeId, ResponseError};
 use klamm_storage::Read;
+use tokio::sync::SemaphorePermit;
 
 use super::Session;
 use super::session::{Entry, Outcome};
+use crate::connection::{Commons, FILE_BYTES};
 use crate::replicas::{Fetch, Found, Named, Partition, Replicas, readable_end};
 
-/// Until a reply is sent, it holds this many files open and this much memory, at most.
-const MAX_FILES: usize = 256;
-const MAX_MEMORY_BYTES: usize = 8 << 20;
+/// The most that a reply holds until it is sent, in memory and open files, unless its first batch
+/// is larger. It is less while other connections hold much.
+const MOST_HELD_BYTES: usize = 8 << 20;
 
 pub struct Pass<'a> {
     pub replicas: &'a Replicas,
@@ -24,6 +26,7 @@ pub struct Pass<'a> {
     /// The brokers in the consumer's rack.
     pub nearby: &'a [NodeId],
     pub max_bytes: usize,
+    pub commons: &'a Commons,
 }
 
 pub struct Findings {
@@ -33,19 +36,27 @@ pub struct Findings {
     pub is_final: bool,
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
     pub async fn read(&self, session: &mut Session) -> Findings {
         let due = session.due();
         let mut findings =
             Findings { outcomes: Vec::with_capacity(due.len()), bytes: 0, is_final: false };
-        let (mut files, mut memory_bytes) = (0, 0);
+        let share_bytes =
+            (self.commons.holdings.free_bytes() / 4).clamp(FILE_BYTES, MOST_HELD_BYTES);
+        let (mut held_bytes, mut file_turn) = (0, None);
         for (named, entry) in due {
-            let is_full = files >= MAX_FILES || memory_bytes >= MAX_MEMORY_BYTES;
-            let room_bytes =
-                if is_full { 0 } else { self.max_bytes.saturating_sub(findings.bytes) };
+            let room_bytes = (self.max_bytes.saturating_sub(findings.bytes))
+                .min(share_bytes.saturating_sub(held_bytes));
             let mut fetched = FetchedPartition::blank(named.1);
             let has_backlog = match self
-                .read_one(named, entry, room_bytes, findings.bytes == 0, &mut fetched)
+                .read_one(
+                    named,
+                    entry,
+                    room_bytes,
+                    findings.bytes == 0,
+                    &mut fetched,
+                    &mut file_turn,
+                )
                 .await
             {
                 Ok(has_backlog) => has_backlog,
@@ -57,8 +68,8 @@ impl Pass<'_> {
             };
             findings.bytes += fetched.records.as_ref().map_or(0, |(_, bytes)| *bytes);
             match &fetched.records {
-                Some((Payload::File(_), _)) => files += 1,
-                Some((Payload::Memory(_), bytes)) => memory_bytes += bytes,
+                Some((Payload::File(_), _)) => held_bytes += FILE_BYTES,
+                Some((Payload::Memory(_), bytes)) => held_bytes += bytes,
                 None => {}
             }
             findings.is_final |= has_backlog;
@@ -75,6 +86,7 @@ impl Pass<'_> {
         room_bytes: usize,
         is_first: bool,
         fetched: &mut FetchedPartition<Payload>,
+        file_turn: &mut Option<SemaphorePermit<'a>>,
     ) -> Result<bool, ResponseError> {
         let partition = self.replicas.find(self.image, topic, *index)?;
         let fetch = Fetch {
@@ -105,10 +117,15 @@ impl Pass<'_> {
             Found::Records(Read::Memory(records)) => {
                 (Payload::Memory(records.chunks), records.next_offset)
             }
-            Found::Records(Read::Disk(read)) => match read.locate().await {
-                Ok((range, next_offset)) => (Payload::File(range), next_offset),
-                Err(error) => return after_failed_read(&partition, &error),
-            },
+            Found::Records(Read::Disk(read)) => {
+                if file_turn.is_none() {
+                    *file_turn = self.commons.file_readers.acquire().await.ok();
+                }
+                match read.locate().await {
+                    Ok((range, next_offset)) => (Payload::File(range), next_offset),
+                    Err(error) => return after_failed_read(&partition, &error),
+                }
+            }
         };
         let bytes = records.size_bytes();
         if self.is_read_committed {

@@ -11,12 +11,17 @@ use uuid::Uuid;
 
 use crate::replicas::{Interest, Named, News};
 
+/// About what a partition takes in a session, beside the name of its topic.
+const ENTRY_BYTES: usize = 256;
+
 #[derive(Default)]
 pub struct Session {
     entries: FxHashMap<Named, Entry>,
     /// What the next pass reads, in order. The rest have not changed, and cost nothing.
     due: Vec<Named>,
     news: Arc<News>,
+    /// The longest name of a topic that it has held.
+    name_bytes: usize,
 }
 
 pub(super) struct Entry {
@@ -43,13 +48,18 @@ impl Session {
         self.entries.len()
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.entries.len() * (ENTRY_BYTES + self.name_bytes)
+    }
+
     /// Adds, moves and forgets partitions as `request` says.
     pub fn update(&mut self, request: &FetchRequest, uses_ids: bool) {
         let topic = |name: &TopicName, id: Uuid| {
-            // A copy, or a kept session would hold on to the connection's buffer.
+            // A copy, or a kept session would hold on to the whole request.
             if uses_ids { TopicRef::Id(id) } else { TopicRef::Name(name.to_string().into()) }
         };
         for wanted in &request.topics {
+            self.name_bytes = self.name_bytes.max(wanted.topic.len());
             let topic = topic(&wanted.topic, wanted.topic_id);
             for wanted in &wanted.partitions {
                 let named = (topic.clone(), wanted.partition);
@@ -79,6 +89,9 @@ impl Session {
         }
         if !request.forgotten_topics_data.is_empty() {
             self.due.retain(|named| self.entries.contains_key(named));
+            // Or a session that was once large would hold more than it is counted for.
+            self.entries.shrink_to(2 * self.entries.len());
+            self.due.shrink_to(2 * self.entries.len());
         }
     }
 

@@ -4,20 +4,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use klamm_config::BrokerConfig;
 use klamm_host::Entropy;
 use klamm_protocol::ResponseError;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Session;
+use crate::connection::memory_bytes;
 
 /// A session unused for this long may give its place to another.
 const STALE_AFTER: Duration = Duration::from_secs(120);
-/// Over all sessions. Consumers beyond it send full requests.
-const MAX_PARTITIONS: usize = 200_000;
+/// Sessions share a quarter of `klamm.memory.bytes`, or this. Consumers beyond it send full requests.
+const LEAST_SHARE_BYTES: usize = 16 << 20;
 
 pub struct Sessions {
     max_sessions: usize,
+    max_bytes: usize,
     entropy: Arc<dyn Entropy>,
     kept: Mutex<Kept>,
 }
@@ -25,7 +28,7 @@ pub struct Sessions {
 #[derive(Default)]
 struct Kept {
     slots: BTreeMap<i32, Slot>,
-    partitions: usize,
+    bytes: usize,
 }
 
 struct Slot {
@@ -33,43 +36,45 @@ struct Slot {
     epoch: i32,
     uses_ids: bool,
     used_at: Instant,
-    partitions: usize,
+    bytes: usize,
     /// Away while a request uses it. If that request is abandoned, the consumer starts another.
     session: Option<Session>,
 }
 
 impl Kept {
     fn remove(&mut self, id: i32) -> Option<Slot> {
-        self.slots.remove(&id).inspect(|slot| self.partitions -= slot.partitions)
+        self.slots.remove(&id).inspect(|slot| self.bytes -= slot.bytes)
     }
 
     fn insert(&mut self, id: i32, slot: Slot) {
-        self.partitions += slot.partitions;
+        self.bytes += slot.bytes;
         self.slots.insert(id, slot);
     }
 }
 
 impl Sessions {
-    pub fn new(max_sessions: usize, entropy: Arc<dyn Entropy>) -> Self {
-        Self { max_sessions, entropy, kept: Mutex::default() }
+    pub fn new(config: &BrokerConfig, entropy: Arc<dyn Entropy>) -> Self {
+        let max_sessions = config.max_incremental_fetch_session_cache_slots;
+        let max_bytes = (memory_bytes(config) / 4).max(LEAST_SHARE_BYTES);
+        Self { max_sessions, max_bytes, entropy, kept: Mutex::default() }
     }
 
     /// Keeps a new session and gives its id, or 0 if there is no room.
     pub fn open(&self, session: Session, uses_ids: bool) -> i32 {
-        let (kept, partitions) = (&mut *self.kept.lock(), session.partition_count());
+        let (kept, bytes) = (&mut *self.kept.lock(), session.memory_bytes());
         let has_room = |kept: &Kept| {
-            kept.slots.len() < self.max_sessions && kept.partitions + partitions <= MAX_PARTITIONS
+            kept.slots.len() < self.max_sessions && kept.bytes + bytes <= self.max_bytes
         };
         if !has_room(kept) {
             kept.slots.retain(|_, slot| slot.used_at.elapsed() < STALE_AFTER);
-            kept.partitions = kept.slots.values().map(|slot| slot.partitions).sum();
+            kept.bytes = kept.slots.values().map(|slot| slot.bytes).sum();
         }
         let id = (self.entropy.next_u64() >> 33) as i32;
         if !has_room(kept) || id == 0 || kept.slots.contains_key(&id) {
             return 0;
         }
         let (used_at, session) = (Instant::now(), Some(session));
-        kept.insert(id, Slot { epoch: 1, uses_ids, used_at, partitions, session });
+        kept.insert(id, Slot { epoch: 1, uses_ids, used_at, bytes, session });
         id
     }
 
@@ -92,14 +97,14 @@ impl Sessions {
 
     /// Takes a session back. Gives its id, or 0 if it has ended.
     pub fn give_back(&self, id: i32, session: Session) -> i32 {
-        let (kept, partitions) = (&mut *self.kept.lock(), session.partition_count());
+        let (kept, bytes) = (&mut *self.kept.lock(), session.memory_bytes());
         let Some(slot) = kept.remove(id) else { return 0 };
-        if partitions == 0 {
+        if bytes == 0 {
             return 0;
         }
         // One that has outgrown the limit is refused on its next request, which starts afresh.
-        if kept.partitions + partitions <= MAX_PARTITIONS {
-            kept.insert(id, Slot { partitions, session: Some(session), ..slot });
+        if kept.bytes + bytes <= self.max_bytes {
+            kept.insert(id, Slot { bytes, session: Some(session), ..slot });
         }
         id
     }

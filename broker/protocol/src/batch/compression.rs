@@ -1,7 +1,8 @@
-//! The four codecs. Decompression stops at a fixed limit.
+//! The four codecs. Decompression stops at a fixed limit, and only one thread at a time gets near it.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, Read, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytes::{BufMut, BytesMut};
 use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
@@ -13,6 +14,8 @@ use crate::wire::{Cursor, Malformed};
 /// The most that one batch's records may take once decompressed.
 pub const MAX_DECOMPRESSED_BYTES: usize = 64 << 20;
 
+/// Only one thread at a time may hold more than this, decompressed.
+const HUGE_BYTES: usize = 8 << 20;
 /// A larger scratch buffer is given back after use.
 const KEPT_SCRATCH_BYTES: usize = 2 << 20;
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\x00";
@@ -88,6 +91,28 @@ thread_local! {
     static ZSTD: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
+static HUGE_TURN: Mutex<()> = Mutex::new(());
+
+/// Decompressed bytes, and the leave to hold them if they are many.
+struct Scratch {
+    bytes: Vec<u8>,
+    huge_turn: Option<MutexGuard<'static, ()>>,
+}
+
+impl Scratch {
+    fn allow(&mut self, total_bytes: usize) -> Result<(), BatchError> {
+        if total_bytes > MAX_DECOMPRESSED_BYTES {
+            return Err(BatchError::TooLarge);
+        }
+        if total_bytes > HUGE_BYTES && self.huge_turn.is_none() {
+            self.huge_turn = Some(HUGE_TURN.lock().unwrap_or_else(PoisonError::into_inner));
+            // All at once, since growing would hold the old bytes beside their copy.
+            self.bytes.reserve_exact(MAX_DECOMPRESSED_BYTES + 1 - self.bytes.len());
+        }
+        Ok(())
+    }
+}
+
 /// What this thread has decompressed so far, failures included. Callers meter their work by it.
 pub fn decompressed_bytes() -> u64 {
     DECOMPRESSED_BYTES.get()
@@ -113,37 +138,42 @@ impl Codec {
             Self::Lz4 => lz4,
             Self::Zstd => zstd,
         };
-        let mut scratch = SCRATCH.take();
-        scratch.clear();
-        let result = decompress(payload, &mut scratch).and_then(|()| read(&scratch));
-        DECOMPRESSED_BYTES.set(decompressed_bytes() + scratch.len() as u64);
-        if scratch.capacity() <= KEPT_SCRATCH_BYTES {
-            SCRATCH.set(scratch);
+        let mut scratch = Scratch { bytes: SCRATCH.take(), huge_turn: None };
+        scratch.bytes.clear();
+        let result = decompress(payload, &mut scratch).and_then(|()| read(&scratch.bytes));
+        DECOMPRESSED_BYTES.set(decompressed_bytes() + scratch.bytes.len() as u64);
+        if scratch.bytes.capacity() <= KEPT_SCRATCH_BYTES {
+            SCRATCH.set(scratch.bytes);
         }
         result
     }
 }
 
-fn gzip(payload: &[u8], out: &mut Vec<u8>) -> Result<(), BatchError> {
+fn gzip(payload: &[u8], out: &mut Scratch) -> Result<(), BatchError> {
     drain(flate2::bufread::MultiGzDecoder::new(payload), out)
 }
 
-fn lz4(payload: &[u8], out: &mut Vec<u8>) -> Result<(), BatchError> {
+fn lz4(payload: &[u8], out: &mut Scratch) -> Result<(), BatchError> {
     drain(lz4_flex::frame::FrameDecoder::new(payload), out)
 }
 
-fn zstd(payload: &[u8], out: &mut Vec<u8>) -> Result<(), BatchError> {
+fn zstd(payload: &[u8], out: &mut Scratch) -> Result<(), BatchError> {
     ZSTD.with_borrow_mut(|context| {
         // The last batch may have failed halfway through a frame.
         context
             .reset(ResetDirective::SessionOnly)
             .map_err(|code| failed(zstd::zstd_safe::get_error_name(code)))?;
-        drain(zstd::stream::read::Decoder::with_context(payload, context), out)
+        let result = drain(zstd::stream::read::Decoder::with_context(payload, context), out);
+        // The context keeps a window of what it wrote, which a frame may make as large as that.
+        if out.huge_turn.is_some() {
+            *context = DCtx::create();
+        }
+        result
     })
 }
 
 /// Java clients send blocks in xerial's framing, and most others one raw block.
-fn snappy(payload: &[u8], out: &mut Vec<u8>) -> Result<(), BatchError> {
+fn snappy(payload: &[u8], out: &mut Scratch) -> Result<(), BatchError> {
     let Some(rest) = payload.strip_prefix(XERIAL_MAGIC) else {
         return snappy_block(payload, out);
     };
@@ -156,25 +186,47 @@ fn snappy(payload: &[u8], out: &mut Vec<u8>) -> Result<(), BatchError> {
     Ok(())
 }
 
-fn snappy_block(block: &[u8], out: &mut Vec<u8>) -> Result<(), BatchError> {
+fn snappy_block(block: &[u8], out: &mut Scratch) -> Result<(), BatchError> {
     let size = snap::raw::decompress_len(block).map_err(failed)?;
     // No snappy tag yields more than 64 bytes from 3, so a larger claim is false.
     if size / 22 > block.len() {
         return Err(failed("a block claims more bytes than it can hold"));
     }
-    let start = out.len();
-    if start + size > MAX_DECOMPRESSED_BYTES {
-        return Err(BatchError::TooLarge);
-    }
-    out.resize(start + size, 0);
-    snap::raw::Decoder::new().decompress(block, &mut out[start..]).map(drop).map_err(failed)
+    let start = out.bytes.len();
+    out.allow(start + size)?;
+    out.bytes.resize(start + size, 0);
+    snap::raw::Decoder::new().decompress(block, &mut out.bytes[start..]).map(drop).map_err(failed)
 }
 
-fn drain(decoder: impl Read, out: &mut Vec<u8>) -> Result<(), BatchError> {
-    decoder.take(MAX_DECOMPRESSED_BYTES as u64 + 1).read_to_end(out).map_err(failed)?;
-    if out.len() > MAX_DECOMPRESSED_BYTES { Err(BatchError::TooLarge) } else { Ok(()) }
+fn drain(mut decoder: impl Read, out: &mut Scratch) -> Result<(), BatchError> {
+    for limit_bytes in [HUGE_BYTES, MAX_DECOMPRESSED_BYTES] {
+        let wanted_bytes = (limit_bytes + 1 - out.bytes.len()) as u64;
+        decoder.by_ref().take(wanted_bytes).read_to_end(&mut out.bytes).map_err(failed)?;
+        if out.bytes.len() <= limit_bytes {
+            break;
+        }
+        out.allow(out.bytes.len())?;
+    }
+    Ok(())
 }
 
 fn failed(cause: impl ToString) -> BatchError {
     BatchError::Compression(cause.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_huge_batch_is_read_while_no_other_thread_can_read_one() {
+        for codec in [Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd] {
+            let mut payload = BytesMut::new();
+            Compression::from(codec).compress(&vec![0; HUGE_BYTES + 9], &mut payload).unwrap();
+            let seen = codec.with_decompressed(&payload, |bytes| {
+                Ok((bytes.len(), HUGE_TURN.try_lock().is_ok()))
+            });
+            assert_eq!(seen, Ok((HUGE_BYTES + 9, false)), "{codec:?}");
+        }
+    }
 }

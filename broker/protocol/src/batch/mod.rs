@@ -15,11 +15,13 @@ pub use compression::{Codec, Compression, MAX_DECOMPRESSED_BYTES, decompressed_b
 pub use marker::Marker;
 pub use records::{Record, for_each_record};
 pub use rewrite::{recompress, retain};
-pub use validate::{Rejection, Rules, validate};
+pub use validate::{MOST_BLAMED, Rejection, Rules, validate};
 
 use crate::wire::{Cursor, Malformed};
 
 pub const HEADER_BYTES: usize = 61;
+/// A batch's checksum covers it from this byte on.
+pub const CHECKSUMMED_FROM: usize = ATTRIBUTES_AT;
 pub const NO_TIMESTAMP: i64 = -1;
 
 const MAGIC: u8 = 2;

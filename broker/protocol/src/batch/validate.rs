@@ -10,8 +10,8 @@ use super::{
 };
 use crate::Failure;
 
-/// Bounds the reply to a batch of bad records. librdkafka's batches hold this many by default.
-const MOST_BLAMED: usize = 10_000;
+/// Bounds the reply to bad records. librdkafka's batches hold this many by default.
+pub const MOST_BLAMED: usize = 10_000;
 
 /// What the topic and the request's version allow.
 #[derive(Clone, Debug)]

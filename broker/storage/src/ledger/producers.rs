@@ -271,6 +271,10 @@ impl Producers {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.by_id.len()
+    }
+
     pub fn any_idle_since(&self, time_ms: i64) -> bool {
         let mut idle = self.by_id.iter().filter(|(_, producer)| producer.appended_ms <= time_ms);
         idle.any(|(&id, _)| self.transactions.of(id).is_none())

@@ -33,6 +33,10 @@ impl Log {
         self.lock().ledger.producers.describe(id)
     }
 
+    pub fn producer_count(&self) -> usize {
+        self.lock().ledger.producers.count()
+    }
+
     /// By id.
     pub fn producers(&self) -> Vec<ProducerState> {
         self.lock().ledger.producers.describe_all()
@@ -43,7 +47,7 @@ impl Log {
         let idle_since_ms = now_ms.saturating_sub(ttl_ms);
         let mut state = self.lock();
         if state.ledger.producers.any_idle_since(idle_since_ms) {
-            self.change(&mut state, Change::ExpireProducers { idle_since_ms });
+            state.change(Change::ExpireProducers { idle_since_ms });
         }
     }
 }

@@ -3,19 +3,20 @@
 //! It runs on the node's own threads, so a node that is stuck fails its liveness probe, while one
 //! that is recovering or has no quorum passes it.
 
+mod request;
+
 use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
 use klamm_host::{Connection, Listener, Net, SocketOptions};
 use klamm_node::Monitor;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::AsyncWriteExt;
 use tokio::task::JoinHandle;
 
 use crate::net::RealNet;
 
 const MOST_CONNECTIONS: usize = 64;
-const MOST_REQUEST_BYTES: u64 = 16 << 10;
 const DEADLINE: Duration = Duration::from_secs(10);
 /// Accepting fails while the process is out of descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -46,14 +47,8 @@ pub async fn serve(mut listener: Box<dyn Listener>, monitor: Monitor) {
 }
 
 async fn exchange(mut connection: Connection, monitor: Monitor) -> io::Result<()> {
-    let mut lines = BufReader::new(connection.reader.take(MOST_REQUEST_BYTES)).lines();
-    let request = lines.next_line().await?.unwrap_or_default();
-    // Closing with headers unread would reset the connection, and could lose the reply.
-    while !lines.next_line().await?.ok_or(io::ErrorKind::UnexpectedEof)?.is_empty() {}
-
-    let mut words = request.split([' ', '?']);
-    let (method, path) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-    let (status, body) = answer(method, path, &monitor);
+    let (method, path) = request::read(connection.reader).await?;
+    let (status, body) = answer(&method, &path, &monitor);
     let reply = format!(
         "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
          Content-Length: {}\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n{}",
@@ -80,8 +75,10 @@ fn answer(method: &str, path: &str, monitor: &Monitor) -> (&'static str, String)
 mod tests {
     use std::net::{Ipv4Addr, SocketAddr};
 
+    use tokio::io::AsyncReadExt;
     use tokio::net::TcpStream;
 
+    use super::request::MOST_REQUEST_BYTES;
     use super::*;
     use crate::net::{RealListener, bind};
 

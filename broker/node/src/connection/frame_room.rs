@@ -1,0 +1,95 @@
+//! The memory for large frames that are still arriving, shared by all connections.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+
+use parking_lot::Mutex;
+
+/// Clients' requests are no larger by default. Such frames go ahead of the rest.
+const USUAL_FRAME_BYTES: usize = 2 << 20;
+/// Only those may use this much, so that a few huge frames hold up no usual one.
+const RESERVE_BYTES: usize = 16 << 20;
+
+pub struct FrameRoom(Mutex<State>);
+
+struct State {
+    free_bytes: usize,
+    next_number: u64,
+    waiting: BTreeMap<Ticket, Option<Waker>>,
+}
+
+/// In the order in which they are served.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Ticket {
+    is_huge: bool,
+    number: u64,
+    bytes: usize,
+}
+
+/// A place in the queue, and then the room itself, until it is dropped.
+pub struct Claim<'a> {
+    room: &'a FrameRoom,
+    ticket: Ticket,
+}
+
+impl FrameRoom {
+    pub fn new(share_bytes: usize, largest_frame_bytes: usize) -> Self {
+        let free_bytes = share_bytes.max(largest_frame_bytes + RESERVE_BYTES);
+        Self(Mutex::new(State { free_bytes, next_number: 0, waiting: BTreeMap::new() }))
+    }
+
+    pub fn claim(&self, bytes: usize) -> Claim<'_> {
+        let mut state = self.0.lock();
+        state.next_number += 1;
+        let ticket =
+            Ticket { is_huge: bytes > USUAL_FRAME_BYTES, number: state.next_number, bytes };
+        state.waiting.insert(ticket, None);
+        state.grant();
+        Claim { room: self, ticket }
+    }
+
+    /// Whether any frame is waiting for room.
+    pub fn is_wanted(&self) -> bool {
+        !self.0.lock().waiting.is_empty()
+    }
+}
+
+impl State {
+    fn grant(&mut self) {
+        while let Some(first) = self.waiting.first_entry() {
+            let Ticket { is_huge, bytes, .. } = *first.key();
+            if self.free_bytes < bytes + if is_huge { RESERVE_BYTES } else { 0 } {
+                return;
+            }
+            self.free_bytes -= bytes;
+            if let Some(waker) = first.remove() {
+                waker.wake();
+            }
+        }
+    }
+}
+
+impl Claim<'_> {
+    /// May be cancelled without losing the place.
+    pub async fn granted(&self) {
+        poll_fn(|context| match self.room.0.lock().waiting.get_mut(&self.ticket) {
+            Some(waker) => {
+                *waker = Some(context.waker().clone());
+                Poll::Pending
+            }
+            None => Poll::Ready(()),
+        })
+        .await
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        let mut state = self.room.0.lock();
+        if state.waiting.remove(&self.ticket).is_none() {
+            state.free_bytes += self.ticket.bytes;
+        }
+        state.grant();
+    }
+}
