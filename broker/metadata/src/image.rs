@@ -22,6 +22,7 @@ pub struct Image {
     feature_level: u8,
     features: OrdMap<String, i16>,
     offset: u64,
+    recovered_at: u64,
     brokers: OrdMap<NodeId, Arc<Broker>>,
     broker_configs: OrdMap<Option<NodeId>, Arc<Configs>>,
     group_configs: OrdMap<String, Arc<Configs>>,
@@ -34,6 +35,7 @@ pub struct Image {
     metric_names: OrdMap<String, TopicId>,
     loads: BTreeMap<NodeId, Load>,
     partition_count: usize,
+    topic_config_bytes: usize,
 }
 
 impl Image {
@@ -58,6 +60,11 @@ impl Image {
     /// The index of the last entry replayed. It grows, with gaps.
     pub fn offset(&self) -> u64 {
         self.offset
+    }
+
+    /// The offset at which the quorum was last recovered from one voter, or 0.
+    pub fn recovered_at(&self) -> u64 {
+        self.recovered_at
     }
 
     pub fn broker(&self, id: NodeId) -> Option<&Broker> {
@@ -91,6 +98,11 @@ impl Image {
     /// The groups that have settings of their own.
     pub fn configured_groups(&self) -> impl ExactSizeIterator<Item = &String> {
         self.group_configs.keys()
+    }
+
+    /// The size of all topics' own settings.
+    pub(crate) fn topic_config_bytes(&self) -> usize {
+        self.topic_config_bytes
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
@@ -210,6 +222,8 @@ impl Image {
             }
             Record::TopicConfigs { id, configs } => {
                 if let Some(topic) = self.topics.get_mut(&id) {
+                    self.topic_config_bytes += config_bytes(&configs);
+                    self.topic_config_bytes -= config_bytes(&topic.configs);
                     Arc::make_mut(topic).configs = configs;
                 }
             }
@@ -217,6 +231,8 @@ impl Image {
                 self.set_partition(PartitionId { topic, index }, state);
             }
             Record::TopicDeleted { id, after } => {
+                let topic = self.topics.get(&id);
+                self.topic_config_bytes -= topic.map_or(0, |topic| config_bytes(&topic.configs));
                 self.remove_topic(id);
                 self.tombstones.insert(id, after);
             }
@@ -232,6 +248,16 @@ impl Image {
                 self.features.insert(name, level);
             }
             Record::ClusterNamed { name } => self.cluster_name = Some(name),
+            Record::Recovered { offset } => {
+                self.recovered_at = offset;
+                self.tombstones.clear();
+                for (id, mut broker) in self.brokers.clone() {
+                    let ended = Arc::make_mut(&mut broker);
+                    (ended.epoch, ended.incarnation) = (offset as i64, Uuid::nil());
+                    ended.fenced = true;
+                    self.brokers.insert(id, broker);
+                }
+            }
         }
     }
 
@@ -267,6 +293,7 @@ impl Image {
         let mut records = vec![
             Record::Cluster { id: self.cluster_id, feature_level: self.feature_level },
             Record::ProducerIds { next: self.next_producer_id },
+            Record::Recovered { offset: self.recovered_at },
         ];
         records.extend(self.cluster_name.clone().map(|name| Record::ClusterNamed { name }));
         for (name, &level) in &self.features {
@@ -312,6 +339,10 @@ impl Image {
         image.replay(offset, records);
         Ok(image)
     }
+}
+
+pub(crate) fn config_bytes(configs: &Configs) -> usize {
+    configs.iter().map(|(name, value)| name.len() + value.len()).sum()
 }
 
 fn metric_name(topic: &str) -> String {

@@ -212,3 +212,14 @@ fn no_request_is_left_waiting() {
         assert_eq!(bench.shard.list().count(), 0, "seed {seed}");
     }
 }
+
+#[test]
+fn a_member_with_too_many_protocols_or_too_much_data_is_refused() {
+    let mut bench = Bench::new();
+    let versatile = bench.join_at(3, joining("", &["range"; 65]));
+    assert_eq!(bench.joined(versatile).error_code, InvalidRequest.code());
+    let mut heavy = joining("", &["range"]);
+    heavy.protocols[0].metadata = vec![0; 16 << 20].into();
+    let heavy = bench.join_at(3, heavy);
+    assert_eq!(bench.joined(heavy).error_code, GroupMaxSizeReached.code());
+}

@@ -6,10 +6,13 @@ use klamm_protocol::{Failure, PartitionId, ResponseError};
 use super::election::Patience;
 use super::topics::{named_twice, repeated, unknown_topic};
 use super::{Draft, Policy};
+use crate::image::config_bytes;
 use crate::{ConfigChange, ConfigEdit, ConfigResource, Configs, Record};
 
 /// The longest string that every version of DescribeConfigs can carry.
 const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+/// Of all topics together, since every node keeps them in memory.
+const MAX_TOPIC_CONFIG_BYTES: usize = 64 << 20;
 /// Any name may have a group's settings, and nothing but a request removes them.
 const MAX_CONFIGURED_GROUPS: usize = 10_000;
 const MAX_GROUP_ID_BYTES: usize = 1024;
@@ -43,10 +46,30 @@ impl Draft {
     ) -> Result<(), Failure> {
         let topic = self.image.topic(name).ok_or_else(|| unknown_topic(name))?;
         let configs = edited(Scope::Topic, &topic.configs, change)?;
+        self.check_config_room(&topic.configs, &configs)?;
         if !validate_only && configs != topic.configs {
             let partitions = topic.partitions_with_ids().map(|(id, _)| id).collect();
             self.write(Record::TopicConfigs { id: topic.id, configs });
             self.follow_settings_in(partitions);
+        }
+        Ok(())
+    }
+
+    /// Whether a topic's settings may go from `before` to `after`.
+    pub(super) fn check_config_room(
+        &self,
+        before: &Configs,
+        after: &Configs,
+    ) -> Result<(), Failure> {
+        let growth_bytes = config_bytes(after).saturating_sub(config_bytes(before));
+        if growth_bytes > 0
+            && self.image.topic_config_bytes() + growth_bytes > MAX_TOPIC_CONFIG_BYTES
+        {
+            let message = format!(
+                "the settings of all topics would take over {MAX_TOPIC_CONFIG_BYTES} bytes; \
+                 remove long ones, or delete topics"
+            );
+            return Err(Failure::new(ResponseError::PolicyViolation, message));
         }
         Ok(())
     }

@@ -62,6 +62,7 @@ impl Draft {
                     )
                 }
             };
+            self.check_config_room(&Default::default(), &configs)?;
             let created = CreatedTopic {
                 id: *id,
                 partitions: assignments.len() as i32,

@@ -239,3 +239,14 @@ fn a_groups_own_session_timeout_holds_under_a_new_coordinator_too() {
     world.bench.pass(1);
     assert_eq!(world.state().1, 0);
 }
+
+#[test]
+fn a_group_has_only_so_many_patterns() {
+    let mut world = World::new();
+    let mut join = |member: i32, pattern: i32| {
+        let reader = Reader::new(&format!("m{member}")).with_pattern(&format!("p{pattern}"));
+        world.send(&reader.request.with_topic_partitions(Some(Vec::new()))).map(drop)
+    };
+    (0..256).for_each(|number| join(number, number).unwrap());
+    assert_eq!([join(256, 256), join(256, 0)], [Err(GroupMaxSizeReached), Ok(())]);
+}

@@ -4,6 +4,7 @@ mod cluster;
 mod configs;
 mod cordons;
 mod elections;
+mod limits;
 mod reassignment;
 mod storage;
 mod throttles;
