@@ -8,12 +8,13 @@
 #   make images                 target/images/klamm-broker.tar and klamm-operator.tar
 #   make push REGISTRY=...      publish both images
 #   make soak [MINUTES=30]      fresh simulator seeds beside real faults, until one loses something
+#   make fuzz [SECONDS=600]     every parser under libFuzzer; ARGS names some targets
 #   make bench [ARGS=...]       the benchmark beside Apache Kafka
 #
 # CONTEXT=name REGISTRY=host/path puts demo, test and e2e on a cluster of yours.
 
 .NOTPARALLEL:
-.PHONY: help demo demo-down test lint e2e compat images push bench soak workspace
+.PHONY: help demo demo-down test lint e2e compat images push bench soak fuzz workspace
 
 # Only a context named on the command line counts: the environment may hold one for other reasons.
 ifneq ($(origin CONTEXT),command line)
@@ -27,6 +28,9 @@ PROFILE = release
 
 # How long `soak` runs.
 MINUTES = 30
+
+# How long each target of `fuzz` runs.
+SECONDS = 600
 
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 STATIC = $(TARGET)/$(shell rustc --print host-tuple)
@@ -95,6 +99,10 @@ soak: workspace
 	scripts/build-static quick klamm-broker
 	cargo build --locked --profile quick -p klamm-sim
 	$(E2E) soak --broker $(STATIC)/quick/klamm-broker --simulator $(TARGET)/quick/klamm-sim --minutes $(MINUTES) $(ARGS)
+
+fuzz:
+	@scripts/tools cargo cc c++
+	scripts/fuzz $(SECONDS) $(ARGS)
 
 # The same selection as `cargo test --workspace`, so that the two share every compiled crate.
 workspace:
