@@ -31,17 +31,8 @@
     - "ApiVersions ApiKeys[93].*Klamm absent"
     - "ApiVersions *Features[share.version].*Klamm absent"
     - "ApiVersions *Features[streams.version].*Klamm absent"
-- stated: AlterReplicaLogDirs is not advertised
-  lines: ["ApiVersions ApiKeys[34].*Klamm absent"]
-- stated: AddRaftVoter and RemoveRaftVoter are not served
-  lines:
-    - "ApiVersions ApiKeys[80].*Klamm absent"
-    - "ApiVersions ApiKeys[81].*Klamm absent"
-    - "ApiVersions SupportedFeatures[kraft.version].*Klamm absent"
 - stated: UnregisterController is not served
   lines: ["ApiVersions ApiKeys[94].*Klamm absent"]
-- stated: gives each voter's directory id
-  lines: ["DescribeQuorum *.ReplicaDirectoryId: *Klamm (some)"]
 - stated: "`metadata.version` is fixed"
   lines:
     - "ApiVersions *Features[metadata.version].*Klamm 30"

@@ -6,7 +6,6 @@ pub(crate) const ALWAYS_SYNCED: Effect =
     Never("every write is synced before it is acknowledged, so any flush interval is met");
 pub(crate) const ONE_LZ4_LEVEL: Effect = Never("Klamm writes lz4 in its fast mode only");
 pub(crate) const NO_REMOTE_STORAGE: Effect = Never("Klamm has no remote storage");
-pub(crate) const NO_DIRECTORY_MOVES: Effect = Never("a replica stays in its data directory");
 pub(crate) const NO_PURGATORY: Effect = Never("a waiting request leaves nothing behind to purge");
 pub(crate) const NO_JITTER: Effect =
     Never("rolling a segment syncs nothing, so rolls need no spreading out");
@@ -63,8 +62,10 @@ pub(crate) const FAMILIES: &[(&[&str], Effect)] = &[
         OWN_QUORUM,
     ),
     (&["quota.", "controller.quota.", "client.quota.", "max.connection.creation.rate"], NO_QUOTAS),
-    (&["replication.quota."], Never("a throttle paces each send, and has no windows")),
-    (&["alter.log.dirs.replication.quota."], NO_DIRECTORY_MOVES),
+    (
+        &["replication.quota.", "alter.log.dirs.replication.quota."],
+        Never("a throttle paces each send, and has no windows"),
+    ),
     (&["metric.", "metrics.", "kafka.metrics.", "telemetry."], NO_JVM_METRICS),
     (&["replica.fetch.min.bytes", "replica.fetch.backoff.ms", "replica.fetch.response."], STREAMED),
     (&["log.flush.offset.checkpoint.", "log.flush.start.offset.checkpoint."], JOURNALLED),

@@ -45,6 +45,9 @@ pub trait Disk: Send + Sync {
     fn remove_file(&self, path: &Path) -> io::Result<()>;
     fn remove_dir_all(&self, path: &Path) -> io::Result<()>;
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
+    /// Syncs every file and folder on the filesystem that holds `path`, which is far quicker than
+    /// syncing thousands one by one. `Unsupported` where that would promise less than they do.
+    fn sync_filesystem(&self, path: &Path) -> io::Result<()>;
     /// Bytes still free on the filesystem that holds `path`.
     fn free_bytes(&self, path: &Path) -> io::Result<u64>;
     /// The size of that filesystem.

@@ -23,7 +23,7 @@ pub struct Broker {
     pub id: NodeId,
     /// Grows with every process start.
     pub epoch: i64,
-    /// Random, and different for every process.
+    /// Random, and different for every process. Nil if none has registered since a recovery.
     pub incarnation: Uuid,
     pub disk_id: Uuid,
     pub rack: Option<String>,
@@ -93,8 +93,11 @@ pub struct Partition {
     /// Where the logs of replicas outside the ISR ended when they restarted. Kept only where an
     /// election may need it.
     pub restarted: Vec<(NodeId, LogEnd)>,
+    /// Replicas in a data directory that has failed. Until their brokers restart, they are as good
+    /// as fenced.
+    pub offline: Vec<NodeId>,
     pub leader: Option<NodeId>,
-    /// Grows whenever `leader` changes or a replica is dropped.
+    /// Grows whenever `leader` changes, or a replica is dropped or gives up its log.
     pub leader_epoch: i32,
     /// Grows with every change.
     pub partition_epoch: i32,
@@ -102,6 +105,8 @@ pub struct Partition {
     pub min_isr: usize,
     /// The leader epoch that the latest unclean election began.
     pub last_unclean_epoch: Option<i32>,
+    /// It has had no leader since the quorum was recovered, so all of the above may be out of date.
+    pub recovering: bool,
 }
 
 impl Partition {

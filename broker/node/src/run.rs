@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm_config::{BrokerConfig, Listener};
-use klamm_control::{Controller, Fatal, Session, StartError};
+use klamm_control::{Controller, Fatal, Home, Session, StartError};
 use klamm_host::Host;
 use klamm_storage::{DataDirectory, Directories, StoreOptions, Stores};
 use tokio::sync::watch;
@@ -47,8 +47,21 @@ pub async fn run(
     let listeners = connection::listen(&host, &config).await?;
     let controller = start_controller(&host, &config, &directory).await?;
 
+    let home = || Home { folder: directory.quorum_path(), controller: controller.clone() };
+    let session = (!config.roles.broker).then(|| {
+        let (disk_id, cluster_id) = (directory.disk_id(), directory.cluster_id());
+        Session::without_broker(host.clone(), &config, home(), disk_id, cluster_id)
+    });
     let (serving, broker) = watch::channel(None);
-    let services = Services::new(&config, &directory, controller.clone(), broker, &monitor);
+    let services = Services::new(
+        &host,
+        &config,
+        &directory,
+        controller.clone(),
+        session.clone(),
+        broker,
+        &monitor,
+    );
     monitor.observe(&services);
     let mut listening = JoinSet::new();
     for (listener, socket) in listeners {
@@ -56,11 +69,15 @@ pub async fn run(
     }
 
     let roles = async {
-        if config.roles.broker {
-            return run_broker(&host, &config, &directories, &monitor, serving, &stop).await;
+        match &session {
+            None => {
+                run_broker(&host, &config, &directories, home(), &monitor, serving, &stop).await
+            }
+            Some(session) => match stop.run_until_cancelled(session.failed()).await {
+                Some(fatal) => Err(fatal.into()),
+                None => Ok(()),
+            },
         }
-        stop.cancelled().await;
-        Ok(())
     };
     let outcome = tokio::select! {
         biased;
@@ -102,19 +119,22 @@ async fn run_broker(
     host: &Host,
     config: &Arc<BrokerConfig>,
     directories: &Directories,
+    home: Home,
     monitor: &Monitor,
     serving: watch::Sender<Option<Arc<Broker>>>,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
     let store = Stores::open(host, directories, store_options(config)).await?;
-    let session = Session::start(host.clone(), config, replicas::registration(directories, &store));
+    let session =
+        Session::start(host.clone(), config, home, replicas::registration(directories, &store));
     let replicas = Replicas::new(host, config, &session, &store, &monitor.metrics);
     monitor.observe_replicas(&replicas);
 
     // A task of its own, so that a commit wakes nothing else.
     let mut storing = JoinSet::new();
     let (synced, driven) = (replicas.clone(), store.clone());
-    storing.spawn(async move { driven.run(|ids| synced.on_synced(ids)).await });
+    let vital = config.roles.controller.then(|| directories.for_quorum().disk_id());
+    storing.spawn(async move { driven.run(vital, |ids| synced.on_synced(ids)).await });
 
     let serve = async {
         let Some(epoch) = stop.run_until_cancelled(session.registered()).await else {
@@ -141,7 +161,8 @@ async fn run_broker(
     };
     let outcome = tokio::select! {
         biased;
-        // The store only stops by itself when the disk has failed. Exiting has us fenced.
+        // The store only stops by itself when no directory is left, or the quorum's has failed.
+        // Exiting has us fenced.
         Some(stopped) = storing.join_next() => return Ok(resume_panic(stopped)?),
         fatal = session.failed() => Err(fatal.into()),
         outcome = serve => outcome,

@@ -40,7 +40,14 @@ pub enum ToLeader {
     Unusable {
         term: Term,
     },
-    Ping,
+    /// The follower's disk is full. It wants no records until it subscribes again.
+    Pause {
+        term: Term,
+    },
+    /// `has_room` says whether the follower's disks could take producers' writes, were it to lead.
+    Ping {
+        has_room: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

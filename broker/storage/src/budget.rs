@@ -20,8 +20,10 @@ const MEASURE_SCARCE_EVERY: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Client,
-    /// Copies from a leader and offset commits, which have memory and space that clients lack.
+    /// Copies from a leader, which have memory and space that clients lack.
     Replication,
+    /// Offset commits and transactions' states, which go on when all else is refused.
+    Internal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,9 +73,9 @@ impl Budget {
     }
 
     pub async fn admit(self: &Arc<Self>, class: Class) -> Result<(), Full> {
-        let (memory_bytes, reserve_bytes) = match class {
-            Class::Client => (self.limits.client_bytes, self.limits.reserve_bytes),
-            Class::Replication => (self.limits.replication_bytes, self.limits.reserve_bytes / 2),
+        let memory_bytes = match class {
+            Class::Client => self.limits.client_bytes,
+            Class::Replication | Class::Internal => self.limits.replication_bytes,
         };
         loop {
             let released = self.released.notified();
@@ -82,6 +84,15 @@ impl Budget {
             }
             released.await;
         }
+        self.check_space(class).await
+    }
+
+    pub async fn check_space(self: &Arc<Self>, class: Class) -> Result<(), Full> {
+        let reserve_bytes = match class {
+            Class::Client => self.limits.reserve_bytes,
+            Class::Replication => self.limits.reserve_bytes / 2,
+            Class::Internal => self.limits.reserve_bytes / 8,
+        };
         let (mut free_bytes, is_stale) = self.estimate();
         if is_stale {
             let measured = self.measure();
@@ -91,6 +102,15 @@ impl Budget {
             }
         }
         if free_bytes > reserve_bytes { Ok(()) } else { Err(Full { free_bytes }) }
+    }
+
+    /// Whether clients would be admitted, as far as is known. Only a full disk is measured again.
+    pub fn has_room(self: &Arc<Self>) -> bool {
+        let has_room = self.free_bytes() > self.limits.reserve_bytes;
+        if !has_room {
+            drop(self.measure());
+        }
+        has_room
     }
 
     fn has_memory(&self, limit_bytes: u64) -> bool {
@@ -120,7 +140,9 @@ impl Budget {
                 (state.released_bytes, state.journal_growth_bytes)
             };
             // A disk that cannot answer will fail its next write, which is reported.
-            if let Ok(free_bytes) = budget.files.disk.free_bytes(&budget.files.root) {
+            if let Ok(free_bytes) =
+                budget.files.measure_with_reserve(budget.limits.reserve_bytes / 2)
+            {
                 budget.state.lock().ceiling_bytes =
                     released_bytes.saturating_add(free_bytes.saturating_sub(growth_bytes));
             }

@@ -7,7 +7,7 @@ use crc_fast::crc32_iscsi;
 use serde::{Deserialize, Serialize};
 
 use crate::error::IoResult;
-use crate::files::{Files, read_whole, replace_whole};
+use crate::files::{Files, read_whole};
 use crate::journal::Bookmark;
 use crate::ledger::Ledger;
 use crate::{Error, FORMAT_VERSION};
@@ -35,7 +35,7 @@ impl Checkpoint<&Ledger> {
 }
 
 pub(crate) fn write(files: &Files, encoded: &[u8]) -> Result<(), Error> {
-    replace_whole(&*files.disk, &files.root, FILE, encoded)
+    files.replace(FILE, encoded)
 }
 
 pub(crate) fn read(files: &Files) -> Result<Option<Checkpoint>, Error> {

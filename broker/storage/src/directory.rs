@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::error::IoResult;
-use crate::files::{create_durable_dir, field, read_whole, replace_whole};
+use crate::files::{create_durable_dir, field, read_whole, release_if_short, replace_whole};
 use crate::{Error, FORMAT_VERSION, checkpoint};
 
 const IDENTITY_FILE: &str = "klamm.properties";
@@ -83,6 +83,7 @@ impl DataDirectory {
             other => other.at(&path)?,
         };
         let found = Identity::read(&*disk, &path, fresh.node_id)?;
+        release_if_short(&*disk, &path);
         if found.is_none() {
             fresh.write(&*disk, &path)?;
         }

@@ -23,6 +23,8 @@ pub(crate) struct Hub {
     pub changed: Notify,
     /// Rung when a log has enough for a bypass, and on close. The driver always listens.
     pub urgent: Notify,
+    /// Rung when a log shows a flaw, and when the store fails.
+    pub troubled: Notify,
     changed_logs: Mutex<Vec<Log>>,
     stopped: AtomicBool,
 }
@@ -42,6 +44,7 @@ impl Hub {
             stats: Mutex::default(),
             changed: Notify::new(),
             urgent: Notify::new(),
+            troubled: Notify::new(),
             changed_logs: Mutex::default(),
             stopped: AtomicBool::new(false),
         }

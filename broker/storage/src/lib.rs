@@ -18,6 +18,7 @@ mod hub;
 mod journal;
 mod ledger;
 mod log;
+mod moving;
 mod options;
 mod recovery;
 mod store;
@@ -29,10 +30,13 @@ pub use directories::Directories;
 pub use directory::DataDirectory;
 pub use error::Error;
 pub use ledger::{ProducerState, Sequence, SequenceError};
-pub use log::{AppendError, DiskRead, Log, Offsets, OutOfRange, Read, Records, Stamped};
+pub use log::{
+    AppendError, Copied, DiskRead, Log, Offsets, OutOfRange, Read, Records, Scrub, Stamped,
+};
+pub use moving::Move;
 pub use options::{LogOptions, StoreOptions};
 pub use store::{Space, Stats, Store};
-pub use stores::Stores;
+pub use stores::{MoveRefusal, Stores};
 
 /// The version of the identity file, the journal and the checkpoint.
 const FORMAT_VERSION: u32 = 1;

@@ -19,7 +19,8 @@ pub struct StoreOptions {
     /// How much is kept in memory after it is written, for readers near the end of a log.
     /// At most half of `memory_bytes` is used.
     pub cache_bytes: u64,
-    /// Clients are refused when less disk space than this is left, and replication at half of it.
+    /// Clients are refused when less disk space than this is left, replication at half of it,
+    /// and internal topics at an eighth.
     pub reserve_bytes: u64,
     /// The time between the commits of a busy journal. Zero never waits.
     pub commit_spacing: Duration,

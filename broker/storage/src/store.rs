@@ -4,18 +4,22 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use klamm_host::{Host, Lane};
 use klamm_protocol::PartitionId;
 use parking_lot::Mutex;
+use tokio::sync::futures::Notified;
+use uuid::Uuid;
 
 use crate::budget::{Budget, Class, Full};
 use crate::driver::Driver;
+use crate::error::IoResult;
 use crate::files::Files;
 use crate::hub::Hub;
 use crate::ledger::{Fate, Ledger};
 use crate::options::Limits;
-use crate::{DataDirectory, Error, Log, LogOptions, StoreOptions, recovery};
+use crate::{DataDirectory, Error, Log, LogOptions, StoreOptions, journal, recovery};
 
 /// A handle on the store. Only its async methods ever wait.
 #[derive(Clone)]
@@ -26,6 +30,7 @@ struct Inner {
     registry: Mutex<Registry>,
     driver: Mutex<Option<Driver>>,
     directory: DataDirectory,
+    has_failed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -73,18 +78,24 @@ impl Store {
         directory: &DataDirectory,
         options: StoreOptions,
     ) -> Result<Self, Error> {
-        let limits = Limits::new(&options);
         let files = Arc::new(Files::new(host, directory.path()));
-        let journal_dir = options.journal_dir.unwrap_or_else(|| directory.path().to_owned());
         let (recovering, disk_id) = (files.clone(), directory.disk_id());
-        let recover = move || recovery::recover(&recovering, &journal_dir, disk_id, limits);
-        let (journal, ledgers) = host.disk.run(Lane::Background, recover).await?;
+        let commit_spacing = options.commit_spacing;
+        let recover = move || {
+            let limits = Limits::new(&fit_journal(&recovering, options.clone())?);
+            let journal_dir = options.journal_dir.as_deref().unwrap_or(&recovering.root);
+            let recovered = recovery::recover(&recovering, journal_dir, disk_id, limits)?;
+            // Only a new one is known to hold its space.
+            recovering.release_reserve();
+            Ok::<_, Error>((limits, recovered))
+        };
+        let (limits, (journal, ledgers)) = host.disk.run(Lane::Background, recover).await?;
 
         let budget = Arc::new(Budget::new(files.clone(), limits));
         budget.expect_journal_growth(journal.growth_beside_data_bytes());
         budget.measure().await;
         let hub = Arc::new(Hub::new(host.clock.clone(), files, budget, limits));
-        let mut driver = Driver::new(hub.clone(), journal, options.commit_spacing);
+        let mut driver = Driver::new(hub.clone(), journal, commit_spacing);
         let mut registry = Registry::default();
         for (serial, ledger) in ledgers {
             let log = Log::new(hub.clone(), serial, &ledger, LogOptions::default());
@@ -96,6 +107,7 @@ impl Store {
             registry: Mutex::new(registry),
             driver: Mutex::new(Some(driver)),
             directory: directory.clone(),
+            has_failed: AtomicBool::new(false),
         })))
     }
 
@@ -106,8 +118,16 @@ impl Store {
     pub async fn run(&self, on_synced: impl Fn(&[PartitionId]) + Send + Sync) -> Result<(), Error> {
         let driver = self.0.driver.lock().take().ok_or(Error::AlreadyRun)?;
         let outcome = driver.run(on_synced).await;
-        self.0.hub.stop();
+        if outcome.is_err() {
+            self.0.has_failed.store(true, Ordering::SeqCst);
+            self.0.hub.troubled.notify_one();
+        }
         outcome
+    }
+
+    /// Whether `run` has returned an error.
+    pub fn has_failed(&self) -> bool {
+        self.0.has_failed.load(Ordering::SeqCst)
     }
 
     /// Refuses further appends, and has `run` write everything out, checkpoint and return.
@@ -118,7 +138,17 @@ impl Store {
     /// Every log that is not damaged. Recovered ones keep everything until they are given options.
     pub fn logs(&self) -> Vec<Log> {
         let registry = self.0.registry.lock();
-        registry.logs.values().filter(|log| !log.is_damaged()).cloned().collect()
+        registry
+            .logs
+            .values()
+            .filter(|log| !log.is_damaged() && !log.is_future())
+            .cloned()
+            .collect()
+    }
+
+    /// The logs that are on their way here from another directory.
+    pub fn futures(&self) -> Vec<Log> {
+        self.0.registry.lock().logs.values().filter(|log| log.is_future()).cloned().collect()
     }
 
     /// Logs whose synced records are missing from the disk. Their folders stay as they are until
@@ -133,6 +163,14 @@ impl Store {
     ///
     /// A log of another topic with the same name is set aside, so `delete` that one first.
     pub fn create(&self, id: PartitionId, topic_name: &str, options: LogOptions) -> Log {
+        self.add(id, topic_name, options, false)
+    }
+
+    pub(crate) fn create_future(&self, log: &Log) {
+        self.add(log.id(), log.topic_name(), LogOptions::default(), true);
+    }
+
+    fn add(&self, id: PartitionId, topic_name: &str, options: LogOptions, is_future: bool) -> Log {
         let mut registry = self.0.registry.lock();
         if let Some(log) = registry.logs.get(&id) {
             log.set_options(options);
@@ -143,7 +181,7 @@ impl Store {
             registry.retire(older, Fate::SetAside);
         }
         let log = Log::new(self.0.hub.clone(), registry.last_serial + 1, &ledger, options);
-        log.announce();
+        log.announce(is_future);
         registry.insert(log.clone());
         log
     }
@@ -172,6 +210,10 @@ impl Store {
         self.0.hub.budget.admit(class).await
     }
 
+    pub(crate) fn has_room(&self) -> bool {
+        self.0.hub.budget.has_room()
+    }
+
     pub fn path(&self) -> &Path {
         self.0.directory.path()
     }
@@ -185,8 +227,22 @@ impl Store {
         self.0.hub.files.disk.run(Lane::Foreground, measure).await
     }
 
-    pub(crate) fn holds(&self, id: PartitionId) -> bool {
-        self.0.registry.lock().logs.contains_key(&id)
+    /// Starts measuring the free space, as `admit` does by itself while appends arrive.
+    pub fn measure(&self) {
+        drop(self.0.hub.budget.measure());
+    }
+
+    /// It may be damaged, or a future log.
+    pub(crate) fn get(&self, id: PartitionId) -> Option<Log> {
+        self.0.registry.lock().logs.get(&id).cloned()
+    }
+
+    pub(crate) fn disk_id(&self) -> Uuid {
+        self.0.directory.disk_id()
+    }
+
+    pub(crate) fn troubled(&self) -> Notified<'_> {
+        self.0.hub.troubled.notified()
     }
 
     pub(crate) fn log_count(&self) -> usize {
@@ -203,6 +259,20 @@ impl Store {
             ..*hub.stats.lock()
         }
     }
+}
+
+fn fit_journal(files: &Files, mut options: StoreOptions) -> Result<StoreOptions, Error> {
+    if options.journal_dir.is_none() {
+        let bytes = journal::affordable_bytes(files, &options).at(&files.root)?;
+        if bytes < std::mem::replace(&mut options.journal_bytes, bytes) {
+            tracing::warn!(
+                "{} has too little room for a journal of klamm.journal.bytes, so it gets one of \
+                 {bytes} bytes; grow the disk, and the journal grows at the next start",
+                files.root.display()
+            );
+        }
+    }
+    Ok(options)
 }
 
 impl Drop for Inner {
@@ -223,7 +293,8 @@ impl Registry {
     fn retire(&mut self, id: PartitionId, fate: Fate) {
         if let Some(log) = self.logs.remove(&id) {
             self.by_folder.remove(log.folder());
-            log.retire(fate);
+            // A future log holds nothing that its original does not.
+            log.retire(if log.is_future() { Fate::Delete } else { fate });
         }
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct State {
     operations: u64,
     /// The count of operations at which the disk is dead.
     dead_from: Option<u64>,
+    /// A folder that stands for a second disk, which has failed.
+    failed_folder: Option<PathBuf>,
     capacity_bytes: Option<u64>,
     locks: BTreeMap<PathBuf, Weak<()>>,
     /// Closes when the newest job of the lane has run.
@@ -54,6 +56,7 @@ impl MemoryDisk {
         let mut state = self.state.lock();
         state.process += 1;
         state.dead_from = None;
+        state.failed_folder = None;
         state.locks.clear();
         state.last_journal_job = None;
         state.last_quorum_job = None;
@@ -86,6 +89,11 @@ impl MemoryDisk {
     /// Fails every call from now on, so that destructors of a killed process change nothing.
     pub fn fail(&self) {
         self.state.lock().dead_from = Some(0);
+    }
+
+    /// Fails every read, write and sync of the files under `folder`, until a `restart`.
+    pub fn fail_under(&self, folder: impl Into<PathBuf>) {
+        self.state.lock().failed_folder = Some(folder.into());
     }
 
     pub fn has_failed(&self) -> bool {
@@ -139,6 +147,15 @@ impl State {
         if self.has_failed() { Err(io::Error::other("the simulated disk failed")) } else { Ok(()) }
     }
 
+    pub fn check_folder(&self, path: &Path) -> io::Result<()> {
+        match &self.failed_folder {
+            Some(folder) if path.starts_with(folder) => {
+                Err(io::Error::other("the simulated disk failed"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn count_operation(&mut self) -> io::Result<()> {
         self.operations += 1;
         self.check_alive()
@@ -166,6 +183,7 @@ impl Disk for MemoryDisk {
         Ok(Arc::new(MemoryFile {
             disk: self.state.clone(),
             process: self.state.lock().process,
+            path: path.to_owned(),
             contents,
             direct: mode == OpenMode::Direct,
         }))
@@ -193,6 +211,10 @@ impl Disk for MemoryDisk {
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
         self.change(|names| names.sync_folder(path))
+    }
+
+    fn sync_filesystem(&self, path: &Path) -> io::Result<()> {
+        self.change(|names| names.sync_under(path))
     }
 
     fn free_bytes(&self, path: &Path) -> io::Result<u64> {

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -13,6 +14,7 @@ use crate::{BLOCK_BYTES, File};
 pub(super) struct MemoryFile {
     pub disk: Arc<Mutex<State>>,
     pub process: u64,
+    pub path: PathBuf,
     pub contents: SharedContents,
     pub direct: bool,
 }
@@ -24,6 +26,7 @@ impl MemoryFile {
             return Err(io::Error::other("the process that opened this file has died"));
         }
         disk.check_alive()?;
+        disk.check_folder(&self.path)?;
         Ok(disk)
     }
 

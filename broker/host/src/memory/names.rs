@@ -142,6 +142,17 @@ impl Names {
         Ok(())
     }
 
+    /// Syncs a folder and all that is in it. What lies outside may be on another filesystem.
+    pub fn sync_under(&mut self, path: &Path) -> io::Result<()> {
+        for name in self.list(path)? {
+            match self.node(&path.join(&name))? {
+                Node::File(contents) => contents.lock().sync(),
+                Node::Folder(_) => self.sync_under(&path.join(name))?,
+            }
+        }
+        self.sync_folder(path)
+    }
+
     /// Each unsynced change lands with the given chance, unless one that it built on was lost.
     pub fn power_cut(&mut self, landing_percent: u64, entropy: &SeededEntropy) {
         for change in self.changes.drain(..) {

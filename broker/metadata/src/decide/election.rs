@@ -56,6 +56,7 @@ impl<'a> Edit<'a> {
         if log.is_none() {
             state.elr.retain(|eligible| *eligible != replica);
         }
+        state.offline.retain(|other| *other != replica);
         state.restarted.retain(|(other, _)| *other != replica);
         if log.is_none() || state.leader.is_none() || state.elr.contains(&replica) {
             state.restarted.push((replica, log.unwrap_or(LogEnd::EMPTY)));
@@ -78,13 +79,16 @@ impl<'a> Edit<'a> {
         if self.state.leader.is_some_and(|leader| self.state.isr.contains(&leader)) {
             return;
         }
+        if self.state.recovering {
+            return self.elect_after_recovery();
+        }
         if let Some(in_sync) = self.first_in_sync() {
             return self.set_leader(Some(in_sync));
         }
         if let Some(eligible) = self.most_complete(&self.state.elr) {
             // A restarted replica may have come back from an old copy of its volume. Only the
             // others' logs can show that.
-            let others_away = self.state.elr.iter().any(|other| !self.image.is_live(*other));
+            let others_away = self.state.elr.iter().any(|other| !self.is_present(*other));
             let is_doubtful = others_away && self.log_at_restart(eligible).is_some();
             if is_doubtful && (patience == Patience::Wait || !self.is_vouched_for(eligible)) {
                 if patience == Patience::Spent && self.policy().is_unclean() {
@@ -104,14 +108,14 @@ impl<'a> Edit<'a> {
     fn is_vouched_for(&self, candidate: NodeId) -> bool {
         let Partition { replicas, adding, elr, min_isr, .. } = &self.state;
         let mut witnesses = replicas.iter().filter(|replica| {
-            self.image.is_live(**replica) && (!adding.contains(replica) || elr.contains(replica))
+            self.is_present(**replica) && (!adding.contains(replica) || elr.contains(replica))
         });
         let log = self.log_at_restart(candidate);
         witnesses.clone().count() >= *min_isr
             && witnesses.all(|witness| self.log_at_restart(*witness) <= log)
     }
 
-    fn elect_unclean(&mut self) {
+    pub fn elect_unclean(&mut self) {
         // An eligible replica that is here gives way only to a log known to be longer. One that is
         // being added may hold next to nothing, though it never restarted.
         let restarted: Vec<_> = self.state.restarted.iter().map(|(replica, _)| *replica).collect();
@@ -140,9 +144,9 @@ impl<'a> Edit<'a> {
         }
     }
 
-    fn set_leader(&mut self, leader: Option<NodeId>) {
+    pub fn set_leader(&mut self, leader: Option<NodeId>) {
         if self.state.leader != leader {
-            self.state.leader = leader;
+            (self.state.leader, self.state.recovering) = (leader, false);
             self.state.leader_epoch += 1;
         }
     }
@@ -152,15 +156,19 @@ impl<'a> Edit<'a> {
     }
 
     /// Of the live `candidates`: one that did not restart, or else the longest log.
-    fn most_complete(&self, candidates: &[NodeId]) -> Option<NodeId> {
+    pub fn most_complete(&self, candidates: &[NodeId]) -> Option<NodeId> {
         // In reverse, because the last of equals wins and the first replica is preferred.
         let replicas = self.state.replicas.iter().rev().copied();
         replicas
-            .filter(|replica| candidates.contains(replica) && self.image.is_live(*replica))
+            .filter(|replica| candidates.contains(replica) && self.is_present(*replica))
             .max_by_key(|&replica| {
                 let log = self.log_at_restart(replica);
                 (log.is_none(), log)
             })
+    }
+
+    fn is_present(&self, replica: NodeId) -> bool {
+        self.image.is_live(replica) && !self.state.offline.contains(&replica)
     }
 
     fn log_at_restart(&self, replica: NodeId) -> Option<LogEnd> {
@@ -194,6 +202,7 @@ impl Draft {
             return Err(Failure::new(ResponseError::ElectionNotNeeded, message));
         }
         let (preferred, replicas) = (partition.replicas[0], &partition.replicas);
+        let is_present = |id: &NodeId| self.image.is_live(*id) && !partition.offline.contains(id);
         match election {
             Election::Preferred if partition.isr.contains(&preferred) => {
                 self.update(id, |edit| edit.set_leader(Some(preferred)));
@@ -202,7 +211,7 @@ impl Draft {
                 let message = format!("broker {preferred} is not in sync; try again once it is");
                 return Err(Failure::new(ResponseError::PreferredLeaderNotAvailable, message));
             }
-            Election::Unclean if replicas.iter().any(|replica| self.image.is_live(*replica)) => {
+            Election::Unclean if replicas.iter().any(is_present) => {
                 self.update(id, |edit| {
                     edit.elect(Patience::Spent);
                     if edit.state.leader.is_none() {

@@ -30,8 +30,11 @@ impl Draft {
         // Present members need no check: fencing one would have changed the partition epoch.
         for &(member, epoch) in change.isr.iter().filter(|(id, _)| !partition.isr.contains(id)) {
             let broker = self.image.broker(member);
-            if !broker.is_some_and(|broker| broker.is_live() && broker.epoch == epoch) {
-                let message = format!("broker {member} is fenced, stopping or has restarted");
+            if !broker.is_some_and(|broker| broker.is_live() && broker.epoch == epoch)
+                || partition.offline.contains(&member)
+            {
+                let message =
+                    format!("broker {member} is fenced, stopping, restarted or without its disk");
                 return Err(Failure::new(ResponseError::IneligibleReplica, message));
             }
         }

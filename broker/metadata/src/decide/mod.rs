@@ -2,12 +2,14 @@
 
 mod brokers;
 mod configs;
+mod disks;
 mod election;
 mod features;
 mod isr;
 mod placing;
 mod policy;
 mod reassign;
+mod recovery;
 #[cfg(test)]
 mod tests;
 mod topics;

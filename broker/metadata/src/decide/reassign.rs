@@ -130,6 +130,7 @@ impl Edit<'_> {
         self.follow_min_isr();
         self.set_isr(without(&self.state.isr, dropped));
         self.state.elr.retain(|replica| !dropped.contains(replica));
+        self.state.offline.retain(|replica| !dropped.contains(replica));
         self.state.restarted.retain(|(replica, _)| !dropped.contains(replica));
         self.elect(Patience::Wait);
 

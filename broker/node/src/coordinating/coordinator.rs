@@ -128,7 +128,10 @@ impl<R: Rules> Coordinator<R> {
         act: impl FnOnce(&mut R, &mut Step) -> T,
     ) -> Result<T, ResponseError> {
         let replicas = &self.shared.replicas;
-        let admitted = timeout(self.patience(), replicas.store().admit(Class::Replication)).await;
+        let admitted = timeout(self.patience(), replicas.store().admit(Class::Internal)).await;
+        if matches!(admitted, Ok(Err(_))) {
+            self.partition.on_full();
+        }
         let has_min_isr = (replicas.cluster().image().partition(self.partition.log().id()))
             .is_some_and(|it| it.isr.len() >= it.min_isr.min(it.replicas.len()));
         if !matches!(admitted, Ok(Ok(()))) || !has_min_isr {

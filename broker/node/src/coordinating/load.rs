@@ -32,7 +32,7 @@ pub(super) async fn shard<R: Rules>(shared: &Shared, log: &Log) -> Result<R, Err
         let (chunks, next_offset) = match log.read(offset, offsets.end, max_bytes, true)? {
             Read::Memory(records) => (records.chunks, records.next_offset),
             Read::Disk(read) => {
-                let (range, next_offset) = match read.locate().await {
+                let (range, next_offset) = match read.checked().locate().await {
                     // Compaction has swapped a segment.
                     Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                     located => located?,

@@ -69,7 +69,7 @@ impl Replicas {
             Err(error) => {
                 tracing::error!(
                     %partition, %error,
-                    "cannot compact this log, which is intact but will grow; check the disk and its free space"
+                    "cannot compact this log, which is unchanged and will grow; check the disk and its free space"
                 );
                 self.shared.metrics.failed_compactions.inc();
                 Err(partition.log.id())

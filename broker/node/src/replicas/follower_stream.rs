@@ -11,7 +11,7 @@ use klamm_peer::{Channel, Error, Identity, Link, Receiver, Sender};
 use klamm_protocol::NodeId;
 use klamm_replication::messages::{ToFollower, ToLeader};
 use klamm_storage::Class;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
@@ -23,7 +23,8 @@ const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// After a partition heals, TCP may wait minutes to retransmit. A new connection does not.
 const MOST_SILENCE: Duration = Duration::from_secs(4);
 const RECONNECT_BACKOFF: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(1));
-const FULL_DISK_BACKOFF: Duration = Duration::from_millis(200);
+/// How long a partition that has stopped copying waits before it tries again.
+const SETBACK_PAUSE: Duration = Duration::from_secs(2);
 
 type Errands = mpsc::UnboundedReceiver<Errand>;
 
@@ -100,11 +101,12 @@ impl Replicas {
             return Err(Error::Closed);
         }
         self.all().iter().for_each(|partition| partition.on_reconnected(leader));
-        let pulse = Pulse::new(&self.config);
+        let (pulse, setback) = (Pulse::new(&self.config), Notify::new());
         tokio::select! {
             biased;
             ended = self.run_errands(leader, sender, errands) => ended,
-            ended = self.hear_leader(leader, receiver, &pulse) => ended,
+            ended = self.hear_leader(leader, receiver, &pulse, &setback) => ended,
+            ended = self.outlast(&setback) => ended,
             ended = pulse.stopped() => ended,
         }
     }
@@ -139,11 +141,12 @@ impl Replicas {
                 errand = errands.recv() => match errand.ok_or(Error::Closed)? {
                     Errand::Acknowledge(id) => self.get(id).and_then(|it| it.acknowledgement(leader)),
                     Errand::Complain(term) => Some(ToLeader::Unusable { term }),
+                    Errand::Pause(term) => Some(ToLeader::Pause { term }),
                     Errand::Subscribe(id) => {
                         self.get(id).and_then(|it| it.subscription(leader, broker_epoch, connection))
                     }
                 },
-                _ = pings.tick() => Some(ToLeader::Ping),
+                _ = pings.tick() => Some(ToLeader::Ping { has_room: self.store.has_room() }),
             };
             message.inspect(|message| sender.queue(message, None));
             if errands.is_empty() {
@@ -152,15 +155,26 @@ impl Replicas {
         }
     }
 
-    /// The stream stays up meanwhile, so that the leader knows the fault to be ours and not its own.
-    async fn await_room(&self, pulse: &Pulse) {
+    /// Ends the connection once a partition that has stopped copying may go on. On this one, what
+    /// the leader sent before and after a new subscription could not be told apart.
+    async fn outlast(&self, setback: &Notify) -> Result<Infallible, Error> {
+        setback.notified().await;
         loop {
-            match timeout(PING_INTERVAL, self.store.admit(Class::Replication)).await {
-                Ok(Ok(())) => return,
-                Ok(Err(_full)) => sleep(FULL_DISK_BACKOFF).await,
-                Err(_waiting) => {}
+            sleep(SETBACK_PAUSE).await;
+            if self.store.admit(Class::Replication).await.is_ok() {
+                return Err(Error::Closed);
             }
-            pulse.beat();
+        }
+    }
+
+    /// Waits for memory, and returns whether the disk has room. The stream stays up meanwhile, so
+    /// that the leader knows the fault to be ours and not its own.
+    async fn has_room(&self, class: Class, pulse: &Pulse) -> bool {
+        loop {
+            match timeout(PING_INTERVAL, self.store.admit(class)).await {
+                Ok(admitted) => return admitted.is_ok(),
+                Err(_waiting) => pulse.beat(),
+            }
         }
     }
 
@@ -169,17 +183,21 @@ impl Replicas {
         leader: NodeId,
         mut receiver: Receiver,
         pulse: &Pulse,
+        setback: &Notify,
     ) -> Result<Infallible, Error> {
         loop {
             let (message, batches) = receiver.receive_with_attached().await?;
             pulse.beat();
             match message {
                 ToFollower::Records { term, log_start, high_watermark } => {
-                    if !batches.is_empty() {
-                        self.await_room(pulse).await;
-                    }
-                    if let Some(partition) = self.get(term.partition) {
-                        partition.on_records(leader, term, (log_start, high_watermark), batches);
+                    let Some(partition) = self.get(term.partition) else { continue };
+                    let has_room = batches.is_empty()
+                        || self.has_room(Class::Replication, pulse).await
+                        || (klamm_metadata::is_internal_topic(partition.log.topic_name())
+                            && self.has_room(Class::Internal, pulse).await);
+                    let batches = has_room.then_some(batches);
+                    if partition.on_records(leader, term, (log_start, high_watermark), batches) {
+                        setback.notify_one();
                     }
                 }
                 ToFollower::Diverged { term, divergence } => {

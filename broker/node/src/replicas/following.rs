@@ -19,6 +19,7 @@ pub(super) enum Errand {
     Subscribe(PartitionId),
     Acknowledge(PartitionId),
     Complain(Term),
+    Pause(Term),
 }
 
 pub(super) struct Following {
@@ -30,6 +31,8 @@ pub(super) struct Following {
     is_subscribed: bool,
     /// Set when the leader sends something unusable, until the next connection.
     is_suspended: bool,
+    /// Set when there was no room for records, until the next connection. Deletions go on.
+    is_paused: bool,
     is_ack_queued: bool,
     leader_log_start: i64,
 }
@@ -56,6 +59,7 @@ impl Following {
             readers: Readers::default(),
             is_subscribed: false,
             is_suspended: false,
+            is_paused: false,
             is_ack_queued: false,
             leader_log_start: 0,
         };
@@ -154,6 +158,7 @@ impl Partition {
     pub(super) fn on_reconnected(&self, leader: NodeId) {
         self.following(leader, |following| {
             (following.is_ack_queued, following.is_suspended) = (false, false);
+            following.is_paused = false;
             following.subscribe(self);
             Some(())
         });
@@ -193,22 +198,35 @@ impl Partition {
         })
     }
 
+    /// `batches` is `None` if there is no room for them. Returns whether the partition has stopped
+    /// copying, and needs a new connection to go on.
     pub(super) fn on_records(
         &self,
         leader: NodeId,
         term: Term,
         (log_start, high_watermark): (i64, i64),
-        batches: Bytes,
-    ) {
-        self.hearing(leader, term, |following| {
+        batches: Option<Bytes>,
+    ) -> bool {
+        // Only this partition stops. The others on the stream must go on.
+        let has_stopped = self.hearing(leader, term, |following| {
             following.leader_log_start = log_start;
-            // Only this partition stops. The others on the stream must go on.
-            if let Err(cause) = following.append(self, high_watermark, batches) {
-                tracing::error!(partition = %self, leader, "cannot copy from the leader: {cause}");
-                following.is_suspended = true;
-                let _stopping = following.stream.send(Errand::Complain(term));
+            if batches.is_none() && !std::mem::replace(&mut following.is_paused, true) {
+                let _stopping = following.stream.send(Errand::Pause(term));
             }
+            let batches = batches.filter(|_| !following.is_paused).unwrap_or_default();
+            match following.append(self, high_watermark, batches) {
+                Ok(()) => return following.is_paused,
+                // Our own directory has failed, which is no fault of the leader's.
+                Err(Unusable::Append(AppendError::Unavailable)) => {}
+                Err(cause) => {
+                    tracing::error!(partition = %self, leader, "cannot copy from the leader: {cause}");
+                    let _stopping = following.stream.send(Errand::Complain(term));
+                }
+            }
+            following.is_suspended = true;
+            true
         });
+        has_stopped.unwrap_or(false)
     }
 
     pub(super) fn on_diverged(&self, leader: NodeId, term: Term, divergence: Divergence) {

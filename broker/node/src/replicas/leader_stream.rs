@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use klamm_host::Payload;
@@ -20,6 +21,8 @@ use super::throttle::Throttle;
 pub(super) const FLUSH_BYTES: usize = 1 << 20;
 /// Followers send nothing but positions.
 const MAX_MESSAGE_BYTES: usize = 1024;
+/// A follower that asks this much without reading the answers loses its stream.
+const MAX_UNANSWERED: usize = 2 * klamm_metadata::MAX_PARTITIONS;
 /// How long an unreadable segment is left before it is tried again.
 const UNREADABLE_BACKOFF: Duration = Duration::from_secs(5);
 
@@ -31,11 +34,11 @@ impl Replicas {
         let node = link.peer.identity.node_id;
         let (sender, receiver) = link.split();
         let (stream, tasks) = mpsc::unbounded_channel();
-        let pulse = Pulse::new(&self.config);
+        let (pulse, unanswered) = (Pulse::new(&self.config), AtomicUsize::new(0));
         let Err(error) = tokio::select! {
             biased;
-            ended = self.hear_follower(node, receiver.limited_to(MAX_MESSAGE_BYTES), &stream, &pulse) => ended,
-            ended = self.feed_follower(node, sender, tasks, &stream) => ended,
+            ended = self.hear_follower(node, receiver.limited_to(MAX_MESSAGE_BYTES), &stream, &pulse, &unanswered) => ended,
+            ended = self.feed_follower(node, sender, tasks, &stream, &unanswered) => ended,
             ended = pulse.stopped() => ended,
         };
         tracing::debug!(node, %error, "a follower's stream ended");
@@ -47,6 +50,7 @@ impl Replicas {
         mut receiver: Receiver,
         stream: &Downstream,
         pulse: &Pulse,
+        unanswered: &AtomicUsize,
     ) -> Result<std::convert::Infallible, Error> {
         let (mut parked, mut applied) = (Parked::new(), self.applied());
         loop {
@@ -59,8 +63,19 @@ impl Replicas {
                 message = receiver.receive() => message?,
             };
             pulse.beat();
+            if matches!(message, ToLeader::Ping { .. } | ToLeader::Follow(_))
+                && unanswered.fetch_add(1, Relaxed) > MAX_UNANSWERED
+            {
+                return Err(Error::Closed);
+            }
             match message {
                 ToLeader::Ack { term, synced_start, synced_end } => {
+                    // The follower will not say it again unless more is written.
+                    if let Some(asked) =
+                        parked.get_mut(&term.partition).filter(|it| it.term == term)
+                    {
+                        (asked.synced_start, asked.synced_end) = (synced_start, synced_end);
+                    }
                     self.get(term.partition)
                         .inspect(|found| found.on_ack(term, synced_start..synced_end, stream));
                 }
@@ -75,7 +90,13 @@ impl Replicas {
                 ToLeader::Unusable { term } => {
                     self.get(term.partition).inspect(|found| found.on_unusable(term, stream));
                 }
-                ToLeader::Ping => drop(stream.send(Task::Say(ToFollower::Pong))),
+                ToLeader::Pause { term } => {
+                    self.get(term.partition).inspect(|found| found.on_pause(term, stream));
+                }
+                ToLeader::Ping { has_room } => {
+                    self.shared.note_room(node, has_room);
+                    drop(stream.send(Task::Say(ToFollower::Pong)));
+                }
             }
         }
     }
@@ -94,6 +115,7 @@ impl Replicas {
         mut sender: Sender,
         mut tasks: mpsc::UnboundedReceiver<Task>,
         stream: &Downstream,
+        unanswered: &AtomicUsize,
     ) -> Result<std::convert::Infallible, Error> {
         let (ends, max_bytes) = ((self.shared.node_id, node), self.config.replica_fetch_max_bytes);
         let mut throttle = Throttle::new(ends, self.cluster().images(), &self.throttle_debt);
@@ -113,6 +135,7 @@ impl Replicas {
             }
             if tasks.is_empty() || sender.queued_bytes() >= FLUSH_BYTES {
                 sender.flush().await?;
+                unanswered.fetch_min(tasks.len(), Relaxed);
             }
         }
     }
@@ -130,7 +153,8 @@ impl Replicas {
         let Some((term, read)) = records else { return sender.queue(&message, None) };
         let (records, next_offset) = match read {
             Read::Memory(records) => (Payload::Memory(records.chunks), records.next_offset),
-            Read::Disk(read) => match read.locate().await {
+            // A batch's checksum leaves out its offset, so a follower could not notice all damage.
+            Read::Disk(read) => match read.checked().locate().await {
                 Ok((range, next_offset)) => (Payload::File(range), next_offset),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {
                     return partition.on_fed(term, None, stream);

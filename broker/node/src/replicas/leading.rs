@@ -28,6 +28,8 @@ pub(super) struct Leading {
     pub awaiting_commit: Waiters,
     awaiting_start: Waiters,
     pub readers: Readers,
+    /// Writes are held up and no controller answers, so another broker may well lead by now.
+    pub is_stranded: bool,
     feeds: Vec<Feed>,
     is_watched: bool,
 }
@@ -41,6 +43,8 @@ struct Feed {
     /// The log start and the high watermark that the follower was last told.
     told: (i64, i64),
     is_queued: bool,
+    /// The follower has no room for records.
+    is_paused: bool,
 }
 
 /// Those who wait for an offset to be reached, by offset.
@@ -109,6 +113,7 @@ impl Leading {
             awaiting_commit: Waiters::default(),
             awaiting_start: Waiters::default(),
             readers: Readers::default(),
+            is_stranded: false,
             feeds: Vec::new(),
             is_watched: false,
         });
@@ -255,8 +260,15 @@ impl Partition {
             }
             let (stream, next_offset) = (stream.clone(), position.end);
             let acked = synced_start..synced_end.min(position.end);
-            let mut feed =
-                Feed { node, stream, next_offset, acked, told: (-1, -1), is_queued: false };
+            let mut feed = Feed {
+                node,
+                stream,
+                next_offset,
+                acked,
+                told: (-1, -1),
+                is_queued: false,
+                is_paused: false,
+            };
             feed.queue(term.partition);
             leading.feeds.push(feed);
             leading.on_follower_synced(self, self.shared.now(), node, synced_end.min(position.end));
@@ -276,15 +288,21 @@ impl Partition {
         });
     }
 
-    /// A follower found our batches damaged, so it needs another replica to copy from.
+    pub(super) fn on_pause(&self, term: Term, stream: &Downstream) {
+        self.leading(term.leader_epoch, |leading| {
+            leading.feed_on(stream).map(|feed| feed.is_paused = true)
+        });
+    }
+
+    /// A follower found our batches damaged, though those from the disk were checked as they left.
     pub(super) fn on_unusable(&self, term: Term, stream: &Downstream) {
         self.leading(term.leader_epoch, |leading| {
             let node = leading.feed_on(stream)?.node;
             leading.feeds.retain(|feed| feed.node != node);
             tracing::error!(
                 partition = %self,
-                "broker {node} found damaged records in this log; handing it to another replica. \
-                 Check the disk, then remove the folder while this broker is stopped to copy it again"
+                "broker {node} received damaged records of this log; handing it to another replica. \
+                 Check this machine's memory and its network"
             );
             leading.propose(self, Some(Proposal::Resign));
             Some(())
@@ -304,7 +322,7 @@ impl Partition {
         let (log_start, high_watermark) = (offsets.start, offsets.high_watermark);
         let told = std::mem::replace(&mut feed.told, (log_start, high_watermark));
         let message = ToFollower::Records { term, log_start, high_watermark };
-        if feed.next_offset == offsets.end {
+        if feed.next_offset == offsets.end || feed.is_paused {
             return (told != feed.told).then_some((message, None));
         }
         match self.log.read(feed.next_offset, offsets.end, max_bytes, true) {
@@ -340,6 +358,15 @@ impl Partition {
         leading.propose(self, proposal);
         leading.admit_joiners(self, now);
 
+        // Producers are sent to look for the leader, since they would wait out their own timeouts.
+        // Coordinators have a short one, and take a failed wait for the end of the epoch.
+        leading.is_stranded = leading.leader.is_held_up(now)
+            && self.shared.cluster.active_controller().is_none()
+            && !klamm_metadata::is_internal_topic(self.log.topic_name());
+        if leading.is_stranded {
+            leading.awaiting_commit.0.clear();
+        }
+
         // A busy partition's high watermark travels with its records, and a quiet one's from here.
         let high_watermark = leading.leader.high_watermark();
         let untold = leading.feeds.iter_mut().filter(|feed| feed.told.1 < high_watermark);
@@ -347,6 +374,14 @@ impl Partition {
 
         leading.is_watched = !leading.leader.is_at_rest();
         leading.is_watched
+    }
+
+    /// A write was refused because this broker's disk is full.
+    pub fn on_full(&self) {
+        let Role::Leader(leading) = &mut *self.role.lock() else { return };
+        let has_room = |node| !self.shared.full_followers.lock().contains(&node);
+        let proposal = leading.leader.on_full(self.shared.now(), has_room);
+        leading.propose(self, proposal);
     }
 
     /// The controller has answered a proposal, and the image with its answer has been applied.

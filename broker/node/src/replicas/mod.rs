@@ -6,10 +6,12 @@
 //! Locks are taken in the order: applied image, partition, log.
 
 mod cleaning;
+mod disks;
 mod follower_stream;
 mod following;
 mod leader_stream;
 mod leading;
+mod moving;
 mod partition;
 mod readers;
 mod reading;
@@ -30,7 +32,7 @@ use klamm_replication::History;
 use klamm_storage::{Directories, Log, Stores};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -56,6 +58,7 @@ pub struct Replicas {
     /// What this broker has sent under `leader.replication.throttled.rate`.
     throttle_debt: Mutex<throttle::Debt>,
     chores: Mutex<Option<mpsc::UnboundedReceiver<Chore>>>,
+    moves_wanted: Notify,
 }
 
 /// Counts of this broker's replicas.
@@ -100,6 +103,7 @@ impl Replicas {
             cluster: cluster.clone(),
             metrics: metrics.clone(),
             chores,
+            full_followers: Mutex::default(),
         };
         Arc::new(Self {
             host: host.clone(),
@@ -114,6 +118,7 @@ impl Replicas {
             settings: RwLock::new(config.clone()),
             throttle_debt: Mutex::default(),
             chores: Mutex::new(Some(chores_receiver)),
+            moves_wanted: Notify::new(),
         })
     }
 
@@ -125,6 +130,9 @@ impl Replicas {
         tasks.spawn(self.clone().mind_isrs(chores));
         tasks.spawn(self.clone().enforce_retention());
         tasks.spawn(self.clone().compact_logs());
+        tasks.spawn(self.clone().mind_disks());
+        tasks.spawn(self.clone().scrub_logs());
+        tasks.spawn(self.clone().move_logs());
     }
 
     /// Ends every role and every stream to a leader, so that nothing more is appended.
@@ -183,14 +191,15 @@ impl Replicas {
     }
 
     /// Ready means live, and in the ISR of every partition here that has one, unless this
-    /// replica is still being added.
+    /// replica is still being added or its directory has failed.
     pub fn readiness(&self) -> Result<(), String> {
         self.cluster().readiness()?;
         let (image, us) = (self.cluster().image(), self.shared.node_id);
         let mut behind = image.topics().flat_map(|topic| {
             let out_of_sync = topic
                 .partitions_with_ids()
-                .filter(|(_, partition)| partition.leader.is_some() && partition.is_behind_on(us));
+                .filter(|(_, partition)| partition.leader.is_some() && partition.is_behind_on(us))
+                .filter(|(_, partition)| !partition.offline.contains(&us));
             out_of_sync.map(|(id, _)| (&topic.name, id.index))
         });
         match behind.next() {
@@ -209,7 +218,7 @@ impl Replicas {
         census
     }
 
-    fn all(&self) -> Vec<Arc<Partition>> {
+    pub fn all(&self) -> Vec<Arc<Partition>> {
         self.partitions.read().values().cloned().collect()
     }
 }

@@ -1,6 +1,7 @@
 //! One replica: its log, its role, and the lock that keeps the two in step.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
@@ -31,6 +32,8 @@ pub(super) struct Shared {
     pub cluster: Session,
     pub metrics: Arc<Metrics>,
     pub chores: mpsc::UnboundedSender<Chore>,
+    /// The brokers that last said that their disks are full.
+    pub full_followers: Mutex<BTreeSet<NodeId>>,
 }
 
 /// Work that a leader leaves for `upkeep.rs`.
@@ -43,6 +46,14 @@ pub(super) enum Chore {
 impl Shared {
     pub fn now(&self) -> Time {
         self.started.elapsed()
+    }
+
+    pub fn note_room(&self, node: NodeId, has_room: bool) {
+        if has_room {
+            self.full_followers.lock().remove(&node);
+        } else if self.cluster.image().broker(node).is_some() {
+            self.full_followers.lock().insert(node);
+        }
     }
 
     pub fn leave(&self, chore: Chore) {
@@ -117,6 +128,13 @@ impl Partition {
         *self.role.lock() = Role::Idle;
     }
 
+    pub(super) fn stop_following(&self) {
+        let mut role = self.role.lock();
+        if matches!(*role, Role::Follower(_)) {
+            *role = Role::Idle;
+        }
+    }
+
     pub(super) fn on_synced(&self, now: Time) {
         match &mut *self.role.lock() {
             Role::Leader(leading) => leading.on_synced(self, now),
@@ -127,6 +145,7 @@ impl Partition {
 
     pub(super) fn count_in(&self, census: &mut Census) {
         census.replicas += 1;
+        census.impaired += u64::from(self.log.flaw().is_some());
         census.log_bytes += self.log.size_bytes();
         match &*self.role.lock() {
             Role::Leader(leading) => {

@@ -1,6 +1,7 @@
 //! Acting on the metadata: which logs exist here, and which of them lead.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use klamm_config::TopicConfig;
@@ -13,6 +14,7 @@ use super::Replicas;
 use super::follower_stream::Upstreams;
 use super::following::Following;
 use super::leading::Leading;
+use super::moving::Wishes;
 use super::partition::{Partition, Role};
 
 #[derive(Default)]
@@ -20,6 +22,7 @@ pub(super) struct Applying {
     upstreams: Upstreams,
     /// Logs that recovery found damaged, and that have not been replaced.
     damaged: BTreeSet<PartitionId>,
+    pub wishes: Wishes,
     has_begun: bool,
     has_stopped: bool,
 }
@@ -130,8 +133,25 @@ impl Replicas {
         }
     }
 
+    /// Sets a replica's log aside, and has it follow with an empty one.
+    pub(super) fn start_afresh(
+        self: &Arc<Self>,
+        id: PartitionId,
+        image: &Image,
+        applying: &mut Applying,
+    ) {
+        let Some(topic) = image.topic_by_id(id.topic).filter(|_| !applying.has_stopped) else {
+            return;
+        };
+        self.partitions.write().remove(&id);
+        self.store.set_aside(id);
+        self.shared.metrics.replaced_replicas.inc();
+        self.apply_topic(topic, applying);
+    }
+
     fn apply_topic(self: &Arc<Self>, topic: &Topic, applying: &mut Applying) {
-        let config = Arc::new(self.settings().topic(&topic.configs));
+        let settings = self.settings();
+        let config = Arc::new(settings.topic(&topic.configs));
         for (id, wanted) in topic.partitions_with_ids() {
             if !wanted.replicas.contains(&self.shared.node_id) {
                 continue;
@@ -143,8 +163,11 @@ impl Replicas {
                 }
                 applying.damaged.remove(&id);
                 self.store.discard_damaged(id);
+                self.shared.metrics.replaced_replicas.inc();
             }
-            let log = self.store.create(id, &topic.name, log_options(&config));
+            let wish = applying.wishes.take(&topic.name, id.index);
+            let rank = |path: &Path| (settings.is_cordoned(path), wish.as_deref() != Some(path));
+            let log = self.store.create(id, &topic.name, log_options(&config), rank);
             let partition = self.get(id).unwrap_or_else(|| {
                 let partition = Arc::new(Partition::new(log, self.shared.clone(), config.clone()));
                 self.partitions.write().insert(id, partition.clone());
@@ -168,8 +191,11 @@ impl Replicas {
             partition_epoch: wanted.partition_epoch,
             min_isr: wanted.min_isr,
         };
+        // A flawed log leads while no other can. Otherwise it is about to be replaced.
+        let is_unfit = self.is_offline(partition.log.id())
+            || (wanted.leader != Some(self.shared.node_id) && partition.log.flaw().is_some());
         let role = &mut *partition.role.lock();
-        match (&mut *role, wanted.leader) {
+        match (&mut *role, wanted.leader.filter(|_| !is_unfit)) {
             (_, None) => *role = Role::Idle,
             (Role::Leader(leading), _) if leading.leader.epoch() == epoch => {
                 if leading.leader.assignment().partition_epoch != wanted.partition_epoch {

@@ -9,6 +9,7 @@ use klamm_metadata::IsrChange;
 use klamm_protocol::PartitionId;
 use klamm_replication::Proposal;
 use klamm_replication::messages::Term;
+use klamm_storage::Store;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -91,7 +92,7 @@ impl Replicas {
             let partitions = resignations.len();
             tracing::warn!(
                 partitions,
-                "asking to be replaced as leader: this disk is failing, or no follower is reaching us"
+                "asking to be replaced as leader: this disk is full or failing, or no follower is reaching us"
             );
             self.cluster().resign(resignations).await;
         }
@@ -100,6 +101,8 @@ impl Replicas {
     pub(super) async fn enforce_retention(self: Arc<Self>) {
         loop {
             sleep(Duration::from_millis(self.config.log_retention_check_interval_ms)).await;
+            // With no appends, nothing else would notice that a disk has filled or been grown.
+            self.store.each().for_each(Store::measure);
             let now_ms = self.host.clock.now_ms();
             let producer_ttl_ms = self.settings().producer_id_expiration_ms as i64;
             for partition in self.all() {

@@ -47,6 +47,17 @@ fn open(path: &Path, mode: OpenMode) -> io::Result<fs::File> {
     }
 }
 
+/// Whether `syncfs` is as good as a sync of each file. Network and FUSE filesystems may ignore
+/// it, and before Linux 5.8 it reported no errors.
+fn syncs_as_a_whole(folder: &fs::File) -> io::Result<bool> {
+    const EXT4_XFS_BTRFS: [u32; 3] = [0xEF53, 0x5846_5342, 0x9123_683E];
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let mut numbers = release.split('.').map(|number| number.parse::<u32>().ok());
+    let version = (numbers.next().flatten(), numbers.next().flatten());
+    let kind = rustix::fs::fstatfs(folder)?.f_type as u32;
+    Ok(version >= (Some(5), Some(8)) && EXT4_XFS_BTRFS.contains(&kind))
+}
+
 impl Disk for RealDisk {
     fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Arc<dyn File>> {
         Ok(Arc::new(RealFile(open(path, mode)?)))
@@ -78,6 +89,14 @@ impl Disk for RealDisk {
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
         fs::File::open(path)?.sync_all()
+    }
+
+    fn sync_filesystem(&self, path: &Path) -> io::Result<()> {
+        let folder = fs::File::open(path)?;
+        if !syncs_as_a_whole(&folder)? {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        Ok(rustix::fs::syncfs(&folder)?)
     }
 
     fn free_bytes(&self, path: &Path) -> io::Result<u64> {

@@ -7,7 +7,7 @@ use klamm_protocol::NodeId;
 use klamm_protocol::batch::{Builder, Header};
 use klamm_protocol::messages::offset_commit_request::*;
 use klamm_protocol::messages::{FindCoordinatorRequest, GroupId, OffsetFetchRequest};
-use klamm_sim::client::{self, FETCH_VERSION};
+use klamm_sim::client::{self, Consumer, FETCH_VERSION, Isolation, SECOND, Writer};
 use klamm_sim::{A, B, C, Cluster, Sim, Topic};
 
 use crate::common::{fail_over, write};
@@ -79,6 +79,27 @@ fn a_replica_that_missed_a_dropped_tombstone_is_rebuilt_and_the_key_stays_delete
     assert_eq!(fail_over(&mut cluster, table), B);
     cluster.recover();
     expect_on(&mut cluster, &[A, B, C], table, &["b=1", "c=1"]);
+}
+
+#[test]
+fn a_replica_that_missed_a_dropped_abort_marker_never_shows_the_aborted_record() {
+    let mut cluster = sim(1).controllers(1).brokers([A, B, C]).start();
+    let table = compacted(&mut cluster);
+    let mut writer = Writer::new(&cluster, "pay", SECOND);
+    cluster.block_on(writer.init()).unwrap();
+    cluster.block_on(writer.write_keyed(table, "a", Some("void"))).unwrap();
+    cluster.stop(C);
+    cluster.block_on(writer.end(false)).unwrap();
+    cluster.block_on(writer.write_keyed(table, "b", Some("paid"))).unwrap();
+    cluster.block_on(writer.end(true)).unwrap();
+    cluster.run_for(SETTLE);
+    cluster.make_leader(table, B);
+    cluster.recover();
+    cluster.make_leader(table, C);
+    let mut consumer = Consumer::new(cluster.client(), table, Isolation::Committed, 1 << 20);
+    consumer.is_compacted = true;
+    assert_eq!(cluster.block_on(consumer.read_to_end()).len(), 1);
+    assert!(!cluster.log_on(C, table).contains(&"void".into()));
 }
 
 #[test]

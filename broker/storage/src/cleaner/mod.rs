@@ -70,6 +70,7 @@ impl Log {
     /// whole. The error is `Interrupted` if the log changed in a way that the pass cannot follow.
     pub async fn compact(&self, options: &CompactionOptions) -> io::Result<Option<Compacted>> {
         let Some((pass, plan)) = self.begin_pass(options).await? else { return Ok(None) };
+        self.check_all_aborts().await?;
         let files = &self.hub().files;
         let keys = KeyMap::new(options.key_map_bytes, plan.dirty.clone(), files.entropy.next_u64());
         let keys = self.scan(plan.dirty.clone(), keys).await?;
@@ -122,7 +123,7 @@ impl Log {
             let (in_memory, on_disk, next_offset) = match read.map_err(interrupted)? {
                 Read::Memory(records) => (records.chunks, None, records.next_offset),
                 Read::Disk(read) => {
-                    let (range, next_offset) = read.locate().await?;
+                    let (range, next_offset) = read.checked().locate().await?;
                     (Vec::new(), Some(range), next_offset)
                 }
             };

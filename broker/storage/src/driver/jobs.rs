@@ -4,9 +4,10 @@ use klamm_host::Lane;
 
 use super::track::{Job, Track};
 use super::{Driver, Event};
+use crate::Log;
 use crate::checkpoint::{self, Checkpoint};
-use crate::files::Mode;
-use crate::ledger::{Phase, Segment};
+use crate::files::{Measured, Mode};
+use crate::ledger::Phase;
 
 /// Few enough that a checkpoint's syncs leave the disk room for commits.
 const MAX_RUNNING_CHORES: usize = 3;
@@ -54,13 +55,15 @@ impl Driver {
         let (mut job, steps) = track.start(mode);
         let lane = if mode == Mode::Bypass { Lane::Foreground } else { Lane::Background };
         self.running_chores += usize::from(lane == Lane::Background);
+        let retired = job.retires.then(|| track.log.clone());
         self.submit(lane, move || {
+            let _alone = retired.as_ref().map(Log::lock_folder);
             let measured = job.folder.apply(steps, mode, job.syncs);
             Event::Applied { serial, job, measured }
         });
     }
 
-    pub(super) fn on_applied(&mut self, serial: u64, job: Job, measured: Vec<(Segment, Segment)>) {
+    pub(super) fn on_applied(&mut self, serial: u64, job: Job, measured: Vec<Measured>) {
         let Job { mode, through, batch_bytes, cost_bytes, retires, .. } = job;
         let Some(track) = self.tracks.get_mut(&serial) else { return };
         let held_up_checkpoint = track.holds_up_checkpoint();

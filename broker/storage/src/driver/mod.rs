@@ -19,10 +19,10 @@ use tokio::time::{Instant, sleep_until};
 use track::{Job, Track};
 
 use crate::error::IoResult;
-use crate::files::{Folder, Mode};
+use crate::files::{Folder, Measured, Mode};
 use crate::hub::Hub;
 use crate::journal::{Commit, Journal};
-use crate::ledger::{Ledger, Segment};
+use crate::ledger::Ledger;
 use crate::log::Outbox;
 use crate::{Error, Log};
 
@@ -58,7 +58,7 @@ pub(crate) struct Driver {
 /// What a disk thread has finished.
 enum Event {
     Committed { commit: Commit, started: Instant, written: io::Result<u64> },
-    Applied { serial: u64, job: Job, measured: io::Result<Vec<(Segment, Segment)>> },
+    Applied { serial: u64, job: Job, measured: io::Result<Vec<Measured>> },
     Checkpointed(Result<(), Error>),
     Grown(io::Result<u64>),
 }
@@ -155,6 +155,9 @@ impl Driver {
         for log in changed.drain(..) {
             let serial = log.serial();
             log.take_outbox(&mut self.spare_outbox);
+            if self.spare_outbox.entries.is_empty() {
+                continue;
+            }
             if !self.tracks.contains_key(&serial) {
                 let ledger = Ledger::new(log.id(), log.topic_name());
                 self.adopt(log, ledger);
@@ -177,6 +180,8 @@ impl Driver {
         }
         if track.wants_bypass() {
             self.start_job(serial, Mode::Bypass);
+        } else if track.wants_flush() {
+            self.start_job(serial, Mode::Spill);
         } else if !track.is_queued && track.wants_spill() {
             track.is_queued = true;
             self.chores.push_back(serial);
@@ -248,5 +253,12 @@ impl Driver {
         let reports = self.reports.clone();
         // Nobody is listening once the driver has failed or been dropped.
         self.hub.files.disk.submit(lane, Box::new(move || drop(reports.send(job()))));
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.hub.stop();
+        self.tracks.values().for_each(|track| track.log.on_abandoned());
     }
 }

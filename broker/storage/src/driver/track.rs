@@ -36,6 +36,8 @@ pub(super) struct Track {
     unwritten_bytes: u64,
     /// The changes in `steps` that delete or measure, which should not wait for a spill.
     urgent: VecDeque<u64>,
+    /// The last flush in `steps`, which somebody is waiting for.
+    flush: Option<u64>,
     /// The running checkpoint needs the files synced up to this change.
     sync_through: Option<u64>,
     folder: Lent,
@@ -79,6 +81,7 @@ impl Track {
             bypassed: 0,
             unjournalled_bytes: 0,
             unwritten_bytes: 0,
+            flush: None,
             sync_through: None,
             folder: Lent::Here(Box::new(folder)),
         }
@@ -92,6 +95,10 @@ impl Track {
                     self.unwritten_bytes += memory_cost_bytes(&write.batch);
                 }
                 Step::CreateFolder => {}
+                Step::Flush => {
+                    self.flush = Some(*number);
+                    self.urgent.push_back(*number);
+                }
                 _ => self.urgent.push_back(*number),
             }
         }
@@ -133,6 +140,9 @@ impl Track {
     /// Returns whether the log's synced start or end moved.
     pub fn on_committed(&mut self) -> bool {
         self.committed = self.gathered;
+        if self.ledger.phase == Phase::Absent {
+            self.log.on_abandoned();
+        }
         let is_served = self.ledger.phase == Phase::Live;
         is_served && self.log.on_committed(self.committed, self.ledger.start, self.ledger.end)
     }
@@ -144,6 +154,11 @@ impl Track {
             && self.gathered >= self.bypassed
             && self.entries.front().is_some_and(is_append)
             && self.bypass_limit() > self.gathered
+    }
+
+    /// A flush does not queue behind a checkpoint's syncs.
+    pub fn wants_flush(&self) -> bool {
+        self.is_idle() && self.flush.is_some_and(|number| number <= self.committed)
     }
 
     /// Whether there is file work for the background.
@@ -192,6 +207,7 @@ impl Track {
                 _ => {}
             }
         }
+        self.flush.take_if(|&mut number| number <= through);
         self.urgent.retain(|&number| number > through);
         self.unwritten_bytes -= job.cost_bytes;
         self.is_pressed = false;

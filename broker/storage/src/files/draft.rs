@@ -1,10 +1,10 @@
 //! The files of a compacted segment, under names of their own that no reader knows yet. Recovery
-//! removes them unless the journal says that they joined the log.
+//! removes them unless the journal says that they joined the log, and then they get Kafka's names.
 
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
-use klamm_host::OpenMode;
+use klamm_host::{File, OpenMode};
 
 use super::{Files, Kind};
 use crate::ledger::{Abort, IndexEntries, Segment, header_of};
@@ -50,16 +50,13 @@ impl Draft {
     }
 
     pub fn write(&mut self) -> io::Result<()> {
-        let IndexEntries { offsets, times, aborts } = &mut self.entries;
-        for (kind, bytes) in Kind::ALL.into_iter().zip([&mut self.batches, offsets, times, aborts])
-        {
+        let IndexEntries { offsets, times, aborts } = std::mem::take(&mut self.entries);
+        for (kind, bytes) in Kind::ALL.into_iter().zip([&self.batches, &offsets, &times, &aborts]) {
             if !bytes.is_empty() {
-                let file =
-                    self.files.open(&self.folder, self.segment.name(), kind, OpenMode::Create)?;
-                file.write_at(&[IoSlice::new(bytes)], kind.size_in(&self.written))?;
-                bytes.clear();
+                self.open(kind)?.write_at(&[IoSlice::new(bytes)], kind.size_in(&self.written))?;
             }
         }
+        self.batches.clear();
         self.written = self.segment;
         Ok(())
     }
@@ -70,10 +67,8 @@ impl Draft {
             return Ok(None);
         }
         self.write()?;
-        let is_wanted =
-            |kind: &Kind| Kind::ALWAYS.contains(kind) || kind.size_in(&self.segment) > 0;
-        for kind in Kind::ALL.into_iter().filter(is_wanted) {
-            self.files.open(&self.folder, self.segment.name(), kind, OpenMode::Create)?.sync()?;
+        for kind in Kind::of(self.segment) {
+            self.open(kind)?.sync()?;
         }
         self.files.disk.sync_dir(&self.files.root.join(&self.folder))?;
         Ok(Some(self.segment))
@@ -85,8 +80,13 @@ impl Draft {
         let folder = files.root.join(&self.folder);
         move || {
             for kind in Kind::ALL {
-                drop(files.disk.remove_file(&folder.join(kind.file_name(name))));
+                drop(files.disk.remove_file(&folder.join(kind.draft_name(name))));
             }
         }
+    }
+
+    fn open(&self, kind: Kind) -> io::Result<Arc<dyn File>> {
+        let name = kind.draft_name(self.segment.name());
+        self.files.disk.open(&self.files.root.join(&self.folder).join(name), OpenMode::Create)
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use klamm_host::{BLOCK_BYTES, File, Lane, OpenMode};
 use klamm_protocol::TopicId;
 
-use super::{Files, Kind, SegmentReader};
+use super::{Files, Kind, SegmentReader, is_damage};
 use crate::error::IoResult;
 use crate::ledger::{Fate, IndexEntries, Segment, SegmentName, Step, Write, header_of};
 
@@ -23,12 +23,16 @@ pub(crate) enum Mode {
     Bypass,
 }
 
+/// A ragged segment, and its measured self unless it is too damaged for that.
+pub(crate) type Measured = (Segment, io::Result<Segment>);
+
 pub(crate) struct Folder {
     files: Arc<Files>,
     name: String,
     topic: TopicId,
     unsynced_segments: BTreeSet<SegmentName>,
     has_unsynced_names: bool,
+    has_unsynced_claim: bool,
     padded: Option<Padded>,
 }
 
@@ -42,8 +46,15 @@ struct Padded {
 
 impl Folder {
     pub fn new(files: Arc<Files>, name: String, topic: TopicId) -> Self {
-        let unsynced_segments = BTreeSet::new();
-        Self { files, name, topic, unsynced_segments, has_unsynced_names: false, padded: None }
+        Self {
+            files,
+            name,
+            topic,
+            unsynced_segments: BTreeSet::new(),
+            has_unsynced_names: false,
+            has_unsynced_claim: false,
+            padded: None,
+        }
     }
 
     pub fn path(&self) -> PathBuf {
@@ -51,17 +62,28 @@ impl Folder {
     }
 
     pub fn is_synced(&self) -> bool {
-        self.unsynced_segments.is_empty() && !self.has_unsynced_names
+        self.unsynced_segments.is_empty() && !self.has_unsynced_names && !self.has_unsynced_claim
+    }
+
+    /// The whole filesystem has been synced.
+    pub fn on_all_synced(&mut self) {
+        self.unsynced_segments.clear();
+        (self.has_unsynced_names, self.has_unsynced_claim) = (false, false);
+    }
+
+    /// Makes the folder, if need be, and marks it as this log's.
+    pub fn claim(&mut self) -> io::Result<()> {
+        self.has_unsynced_claim = true;
+        self.files.claim_folder(&self.name, self.topic)
     }
 
     /// Carries out `steps` in order, then syncs everything if asked to.
-    /// Returns each ragged segment with its measured self.
     pub fn apply(
         &mut self,
         mut steps: Vec<Step>,
         mode: Mode,
         syncs: bool,
-    ) -> io::Result<Vec<(Segment, Segment)>> {
+    ) -> io::Result<Vec<Measured>> {
         if let Some(Step::Retire(Fate::Delete)) = steps.last() {
             steps.drain(..steps.len() - 1);
         }
@@ -74,12 +96,19 @@ impl Folder {
                 Step::Write(write) => writes.push(write),
                 Step::CreateFolder => {
                     self.files.retire_folder(&self.name, Fate::SetAside)?;
-                    self.files.claim_folder(&self.name, self.topic)?;
+                    self.claim()?;
+                    self.sync_names()?;
                 }
                 Step::Cut(segment) => self.fit(&segment)?,
-                Step::Measure(ragged) => measured.push((ragged, self.reader(ragged)?.measure()?)),
+                Step::Measure(ragged) => {
+                    match self.reader(ragged).and_then(|mut it| it.measure()) {
+                        Err(error) if !is_damage(&error) => return Err(error),
+                        outcome => measured.push((ragged, outcome)),
+                    }
+                }
                 Step::Remove(name) => self.remove(name)?,
-                Step::Flush | Step::Adopt(_) => {}
+                Step::Adopt(segment) => self.adopt(&segment)?,
+                Step::Flush => {}
                 Step::Retire(fate) => {
                     let is_own = self.files.topic_of(&self.name)? == Some(self.topic);
                     self.files
@@ -122,7 +151,7 @@ impl Folder {
             for writes in run.chunks(SLICES_PER_WRITE) {
                 let slices: Vec<_> =
                     writes.iter().map(|write| IoSlice::new(&write.batch)).collect();
-                file.write_at(&slices, writes[0].before.bytes.into())?;
+                self.files.write(&*file, &slices, writes[0].before.bytes.into())?;
             }
             // Left to a checkpoint, all logs' spills would reach the disk at once, ahead of commits.
             let start = u64::from(before.bytes);
@@ -160,7 +189,7 @@ impl Folder {
             {
                 while !rest.is_empty() {
                     if staged == stage.len() {
-                        file.write_at(&[IoSlice::new(stage)], position)?;
+                        self.files.write(&*file, &[IoSlice::new(stage)], position)?;
                         position += std::mem::take(&mut staged) as u64;
                     }
                     let (part, later) = rest.split_at(rest.len().min(stage.len() - staged));
@@ -168,7 +197,7 @@ impl Folder {
                     (staged, rest) = (staged + part.len(), later);
                 }
             }
-            file.write_at(&[IoSlice::new(stage.padded(staged))], position)?;
+            self.files.write(&*file, &[IoSlice::new(stage.padded(staged))], position)?;
             stage[staged - staged % BLOCK_BYTES..staged].clone_into(&mut last_block);
             io::Result::Ok(position + staged as u64)
         })?;
@@ -185,7 +214,7 @@ impl Folder {
         ] {
             if !bytes.is_empty() {
                 let file = self.open(before.name(), kind, OpenMode::Create)?;
-                file.write_at(&[IoSlice::new(bytes)], kind.size_in(before))?;
+                self.files.write(&*file, &[IoSlice::new(bytes)], kind.size_in(before))?;
             }
         }
         Ok(())
@@ -222,11 +251,27 @@ impl Folder {
         self.has_unsynced_names = true;
         // A large file's space is freed, slowly, by its last close. This log's writes need not wait.
         let held = self.open(name, Kind::Log, OpenMode::Existing).if_found()?;
-        for kind in Kind::ALL {
-            self.files.disk.remove_file(&self.path().join(kind.file_name(name))).if_found()?;
-        }
+        self.files.remove_segment(&self.name, name)?;
         self.files.disk.submit(Lane::Background, Box::new(move || drop(held)));
         Ok(())
+    }
+
+    /// Gives Kafka's names to whichever files of a compacted segment are still drafts. If a crash
+    /// undoes that, they are drafts again, and so are never mistaken for the files they replace.
+    pub fn adopt(&mut self, segment: &Segment) -> io::Result<()> {
+        let (disk, folder, name) = (&self.files.disk, self.path(), segment.name());
+        for kind in Kind::of(*segment).filter(|_| name.revision != 0) {
+            let (from, to) =
+                (folder.join(kind.draft_name(name)), folder.join(kind.file_name(name)));
+            self.has_unsynced_names |= disk.rename(&from, &to).if_found()?.is_some();
+        }
+        Ok(())
+    }
+
+    /// Removes a file that belongs to no segment of the log.
+    pub fn remove_file(&mut self, name: &str) -> io::Result<()> {
+        self.has_unsynced_names = true;
+        self.files.disk.remove_file(&self.path().join(name))
     }
 
     pub fn sync(&mut self) -> io::Result<()> {
@@ -242,7 +287,10 @@ impl Folder {
     }
 
     fn sync_names(&mut self) -> io::Result<()> {
-        if std::mem::take(&mut self.has_unsynced_names) {
+        let has_unsynced_names = std::mem::take(&mut self.has_unsynced_names);
+        if std::mem::take(&mut self.has_unsynced_claim) {
+            self.files.sync_claim(&self.name)?;
+        } else if has_unsynced_names {
             self.files.disk.sync_dir(&self.path())?;
         }
         Ok(())

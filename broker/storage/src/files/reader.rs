@@ -8,10 +8,11 @@ use bytes::Buf;
 use klamm_host::{BLOCK_BYTES, File, FileRange, OpenMode};
 use klamm_protocol::batch::{HEADER_BYTES, Header};
 
-use super::{Files, Kind};
+use super::{Files, Kind, damaged};
 use crate::error::IoResult;
 use crate::ledger::{
     ABORT_ENTRY_BYTES, Abort, IndexEntries, OFFSET_ENTRY_BYTES, Segment, TIME_ENTRY_BYTES,
+    place_digest,
 };
 
 /// With the default index interval, one read holds every header between two index entries.
@@ -47,10 +48,7 @@ impl<'a> SegmentReader<'a> {
         max_bytes: usize,
         at_least_one: bool,
     ) -> io::Result<(FileRange, i64)> {
-        let mut start = self.seek(|last_offset, _| last_offset <= offset)?.last;
-        while let Some(header) = self.header_below(start, offset)? {
-            start += header.total_bytes as u64;
-        }
+        let start = self.position_of(offset)?;
         let limit = start.saturating_add(max_bytes as u64);
         // An indexed batch may itself end past the limit, so the walk starts at it, not after it.
         let near_end =
@@ -73,17 +71,31 @@ impl<'a> SegmentReader<'a> {
         Ok((FileRange { file: self.file.clone(), position: start, bytes }, next_offset))
     }
 
+    /// The position of a batch that starts at `offset` or shortly before.
+    pub fn near(&mut self, offset: i64) -> io::Result<u64> {
+        Ok(self.seek(|last_offset, _| last_offset <= offset)?.last)
+    }
+
+    /// The position of the first batch that holds `offset` or later ones.
+    fn position_of(&mut self, offset: i64) -> io::Result<u64> {
+        let mut position = self.near(offset)?;
+        while let Some(header) = self.header_below(position, offset)? {
+            position += header.total_bytes as u64;
+        }
+        Ok(position)
+    }
+
     /// A position before which no record from `start` on has `timestamp` or a later one.
     pub fn position_before_time(&mut self, timestamp: i64, start: i64) -> io::Result<u64> {
         let earlier = self.seek_time(|indexed, _| indexed < timestamp)?;
         let offset = earlier.last.map_or(start, |(_, offset)| offset.max(start));
-        Ok(self.seek(|last_offset, _| last_offset <= offset)?.last)
+        self.near(offset)
     }
 
     pub fn max_timestamp_in(&mut self, offsets: &Range<i64>) -> io::Result<Option<i64>> {
         let known = self.seek_time_below(offsets.end)?.last.filter(|&(_, at)| at >= offsets.start);
         let offset = known.map_or(offsets.start, |(_, at)| at);
-        let mut position = self.seek(|last_offset, _| last_offset <= offset)?.last;
+        let mut position = self.near(offset)?;
         let mut max = None;
         while let Some(header) = self.header_below(position, offsets.end)? {
             if header.last_offset() >= offsets.start && header.record_count > 0 {
@@ -100,16 +112,45 @@ impl<'a> SegmentReader<'a> {
         from: i64,
         mut visit: impl FnMut(Abort) -> ControlFlow<()>,
     ) -> io::Result<ControlFlow<()>> {
+        let end = self.segment.end;
+        self.visit_entries(self.aborts_below(from)?, |abort| {
+            if abort.marker_offset < end { visit(abort) } else { ControlFlow::Continue(()) }
+        })
+    }
+
+    pub fn check_aborts(&self) -> io::Result<()> {
+        if self.abort_digest_from(0)? == self.segment.abort_digest {
+            return Ok(());
+        }
+        let cause = "its entries are not those that were written";
+        Err(damaged(self.folder, self.segment.name(), Kind::AbortIndex, cause))
+    }
+
+    fn abort_digest_from(&self, entry: u32) -> io::Result<u32> {
+        let mut digest = 0_u32;
+        if entry < self.segment.abort_entries {
+            let _all = self.visit_entries(entry, |abort| {
+                digest = digest.wrapping_add(abort.digest());
+                ControlFlow::Continue(())
+            })?;
+        }
+        Ok(digest)
+    }
+
+    fn visit_entries(
+        &self,
+        first: u32,
+        mut visit: impl FnMut(Abort) -> ControlFlow<()>,
+    ) -> io::Result<ControlFlow<()>> {
         let (name, index_bytes) = (self.segment.name(), self.segment.abort_index_bytes());
         let index = self.files.open(self.folder, name, Kind::AbortIndex, OpenMode::Existing)?;
         let mut block = [0; BLOCK_BYTES / ABORT_ENTRY_BYTES * ABORT_ENTRY_BYTES];
-        let first = u64::from(self.aborts_below(from)?) * ABORT_ENTRY_BYTES as u64;
+        let first = u64::from(first) * ABORT_ENTRY_BYTES as u64;
         for position in (first..index_bytes).step_by(block.len()) {
             let bytes = block.len().min((index_bytes - position) as usize);
             index.read_at(&mut block[..bytes], position)?;
-            let aborts = block[..bytes].chunks(ABORT_ENTRY_BYTES).map(Abort::decode);
-            let mut uncut = aborts.take_while(|abort| abort.marker_offset < self.segment.end);
-            if uncut.try_for_each(&mut visit).is_break() {
+            let mut aborts = block[..bytes].chunks(ABORT_ENTRY_BYTES).map(Abort::decode);
+            if aborts.try_for_each(&mut visit).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
@@ -127,8 +168,8 @@ impl<'a> SegmentReader<'a> {
         let end = self.segment.end;
         let mut measured = self.segment.emptied();
         let indexed = self.seek(|last_offset, _| last_offset < end)?;
-        if indexed.entries > 0 {
-            let timed = self.seek_time_below(end)?;
+        let timed = self.seek_time_below(end)?;
+        if indexed.entries > 0 && (timed.entries > 0 || self.segment.time_entries == 0) {
             measured.bytes = indexed.last as u32;
             (measured.offset_entries, measured.indexed_position) =
                 (indexed.entries, measured.bytes);
@@ -141,7 +182,15 @@ impl<'a> SegmentReader<'a> {
         while let Some(header) = self.header_below(measured.bytes.into(), end)? {
             measured.add(&header, false);
         }
-        Ok(Segment { end, abort_entries: self.aborts_below(end)?, ..measured })
+        let (mut position, mut kept_digest) = (measured.bytes.into(), self.segment.place_digest);
+        while let Some(cut) = self.header(position)? {
+            kept_digest = kept_digest.wrapping_sub(place_digest(&cut));
+            position += cut.total_bytes as u64;
+        }
+        let abort_entries = self.aborts_below(end)?;
+        let abort_digest =
+            self.segment.abort_digest.wrapping_sub(self.abort_digest_from(abort_entries)?);
+        Ok(Segment { end, abort_entries, abort_digest, place_digest: kept_digest, ..measured })
     }
 
     /// Fresh indexes for the whole file, and the summary that goes with them.
@@ -150,8 +199,12 @@ impl<'a> SegmentReader<'a> {
         while let Some(header) = self.header(indexed.bytes.into())? {
             indexed.add_indexing(&header, indexed.wants_index_entry(interval_bytes), &mut entries);
         }
-        let Segment { end, is_ragged, abort_entries, .. } = self.segment;
-        Ok((Segment { end, is_ragged, abort_entries, ..indexed }, entries))
+        let Segment { end, is_ragged, abort_entries, place_digest, abort_digest, .. } =
+            self.segment;
+        Ok((
+            Segment { end, is_ragged, abort_entries, place_digest, abort_digest, ..indexed },
+            entries,
+        ))
     }
 
     /// The header at `position`, if a batch of the segment is there and ends by `below`.
@@ -175,13 +228,17 @@ impl<'a> SegmentReader<'a> {
             self.window_position = position;
             self.file.read_at(&mut self.window, position)?;
         }
+        let Segment { base, end, is_ragged, .. } = self.segment;
+        let fits = |header: &Header| {
+            header.total_bytes as u64 <= left_bytes
+                && header.base_offset >= base
+                && (is_ragged || header.next_offset() <= end)
+        };
         match Header::parse(&self.window[(position - self.window_position) as usize..]) {
-            Ok(header) if header.total_bytes as u64 <= left_bytes => Ok(Some(header)),
+            Ok(header) if fits(&header) => Ok(Some(header)),
             _ => {
-                let (folder, name) = (self.folder, Kind::Log.file_name(self.segment.name()));
-                let message =
-                    format!("{folder}/{name} is damaged: no batch starts at byte {position}");
-                Err(io::Error::new(ErrorKind::InvalidData, message))
+                let cause = format_args!("no batch starts at byte {position}");
+                Err(damaged(self.folder, self.segment.name(), Kind::Log, cause))
             }
         }
     }
@@ -203,17 +260,23 @@ impl<'a> SegmentReader<'a> {
         }
     }
 
-    /// The last timestamp and offset in the time index that `is_before` accepts.
+    /// The last timestamp and offset in the time index that `is_before` accepts. An entry that does
+    /// not match the file gives none.
     fn seek_time(
-        &self,
+        &mut self,
         is_before: impl Fn(i64, i64) -> bool,
     ) -> io::Result<Found<Option<(i64, i64)>>> {
         let base = self.segment.base;
         let decode = |mut entry: &[u8]| (entry.get_i64(), base + i64::from(entry.get_u32()));
-        self.search(Kind::TimeIndex, TIME_ENTRY_BYTES, decode, is_before)
+        let found = self.search(Kind::TimeIndex, TIME_ENTRY_BYTES, decode, is_before)?;
+        let Some((_, offset)) = found.last else { return Ok(found) };
+        let position = self.position_of(offset)?;
+        let stored =
+            self.header(position)?.map(|header| (header.max_timestamp, header.last_offset()));
+        Ok(if stored == found.last { found } else { Found::default() })
     }
 
-    fn seek_time_below(&self, below: i64) -> io::Result<Found<Option<(i64, i64)>>> {
+    fn seek_time_below(&mut self, below: i64) -> io::Result<Found<Option<(i64, i64)>>> {
         let below = below.min(self.segment.end);
         self.seek_time(|_, offset| offset < below)
     }

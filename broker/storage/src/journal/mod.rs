@@ -15,13 +15,13 @@ pub(crate) use reader::Reader;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::Error;
 use crate::aligned::Aligned;
 use crate::checkpoint::{self, Checkpoint};
 use crate::error::IoResult;
-use crate::files::{Files, create_durable_dir, write_whole};
+use crate::files::{Files, create_durable_dir, overwrite};
 use crate::ledger::Entry;
 use crate::options::Limits;
+use crate::{Error, StoreOptions};
 
 const FILE: &str = "journal";
 /// The file grows by this much at a time, while commits go on in the part that exists.
@@ -33,6 +33,14 @@ pub(crate) struct Bookmark {
     journal_id: u64,
     file_bytes: u64,
     pub next: Cursor,
+}
+
+/// The size to give a journal that is beside the data. It grows by no more than half of the space
+/// that records could take, so it never fills the disk itself. This blocks.
+pub(crate) fn affordable_bytes(files: &Files, options: &StoreOptions) -> io::Result<u64> {
+    let file = files.disk.open(&files.root.join(FILE), OpenMode::Existing).if_found()?;
+    let spare_bytes = files.disk.free_bytes(&files.root)?.saturating_sub(options.reserve_bytes);
+    Ok(options.journal_bytes.min(file.map_or(Ok(0), |file| file.size())? + spare_bytes / 2))
 }
 
 /// The journal's file, checked against the checkpoint.
@@ -68,7 +76,7 @@ impl JournalFile {
             (None, None) => {
                 let header = FileHeader { disk_id, journal_id: files.entropy.next_u64() };
                 create_durable_dir(disk, folder)?;
-                write_whole(disk, &path, &header.encode()).at(&path)?;
+                overwrite(disk, &path, &header.encode()).and_then(|file| file.sync()).at(&path)?;
                 (disk.open(&path, OpenMode::Direct).at(&path)?, header)
             }
         };

@@ -48,9 +48,14 @@ impl<'a> Reader<'a> {
     }
 
     /// A commit starts only when the one before is synced, so the one at `end` may be torn only if
-    /// there is no trace of a later one.
-    pub fn check_nothing_follows(&mut self, end: &Cursor) -> Result<(), Error> {
-        for position in (RING_START..self.journal.bytes).step_by(BLOCK_BYTES) {
+    /// there is no trace of a later one. That could be anywhere but among the commits from `start` on.
+    pub fn check_nothing_follows(&mut self, start: &Cursor, end: &Cursor) -> Result<(), Error> {
+        let unread = if start.sequence == end.sequence || start.position < end.position {
+            [end.position..self.journal.bytes, RING_START..start.position]
+        } else {
+            [end.position..start.position, 0..0]
+        };
+        for position in unread.into_iter().flat_map(|part| part.step_by(BLOCK_BYTES)) {
             if self.header(position, end.salt)?.is_some_and(|later| later.sequence > end.sequence) {
                 let cause = format!(
                     "the commit at byte {} cannot be read, though it was synced and others follow",

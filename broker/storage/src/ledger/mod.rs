@@ -15,13 +15,13 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use compaction::Compaction;
 pub(crate) use compaction::{Outcome, Swap};
-use epochs::Epochs;
+pub(crate) use epochs::Epochs;
 use klamm_protocol::PartitionId;
 use klamm_protocol::batch::{Header, Marker};
 use producers::Producers;
 pub use producers::{ProducerState, Sequence, SequenceError};
 pub(crate) use segment::{
-    IndexEntries, OFFSET_ENTRY_BYTES, Segment, SegmentName, TIME_ENTRY_BYTES,
+    IndexEntries, OFFSET_ENTRY_BYTES, Segment, SegmentName, TIME_ENTRY_BYTES, place_digest,
 };
 use serde::{Deserialize, Serialize};
 pub(crate) use transactions::{ABORT_ENTRY_BYTES, Abort};
@@ -41,6 +41,10 @@ pub(crate) struct Ledger {
     pub epochs: Epochs,
     pub producers: Producers,
     pub compaction: Compaction,
+    /// How often the log has changed directories, which tells a copy from its original.
+    pub moves: u32,
+    /// What a future log has received of the ledger that it is to take on.
+    pub arrived: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +56,8 @@ pub(crate) enum Phase {
     Damaged {
         may_heal: bool,
     },
+    /// It only holds a folder, into which a log of another directory is being copied.
+    Future,
 }
 
 /// One entry of the journal. Variants and fields are stored by position: only add at the end.
@@ -68,6 +74,7 @@ pub(crate) enum Change {
     Create {
         id: PartitionId,
         topic_name: String,
+        is_future: bool,
     },
     /// After a bypass `batch` is only the header, and the whole is synced in the segment.
     Append {
@@ -95,6 +102,12 @@ pub(crate) enum Change {
     Flush,
     Swap(Swap),
     Cleaned(Outcome),
+    /// Part of an encoded ledger, which may be larger than a commit. With the last part a future
+    /// log becomes that log, whose files are already synced in its folder.
+    Arrive {
+        part: Bytes,
+        is_last: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,7 +128,7 @@ pub(crate) enum Step {
     Remove(SegmentName),
     Retire(Fate),
     Flush,
-    /// A compacted segment, whose files are whole and synced, joins the log.
+    /// A compacted or copied segment, whose files are whole and synced, joins the log.
     Adopt(Segment),
 }
 
@@ -157,14 +170,16 @@ impl Ledger {
             epochs: Epochs::default(),
             producers: Producers::default(),
             compaction: Compaction::default(),
+            moves: 0,
+            arrived: Vec::new(),
         }
     }
 
     pub fn apply(&mut self, entry: &Entry, mut step: impl FnMut(Step)) {
         self.raise_high_watermark(entry.high_watermark);
         match entry.change {
-            Change::Create { .. } => {
-                self.phase = Phase::Live;
+            Change::Create { is_future, .. } => {
+                self.phase = if is_future { Phase::Future } else { Phase::Live };
                 step(Step::CreateFolder);
             }
             Change::Append { ref batch, now_ms, rolls, indexed, marker } => {
@@ -175,7 +190,7 @@ impl Ledger {
                 let segment = self.segments.back_mut().expect("a log's first batch rolls");
                 let abort = self.producers.record(&header, marker, now_ms, self.high_watermark);
                 let (before, abort) = (*segment, abort.map(Box::new));
-                segment.abort_entries += u32::from(abort.is_some());
+                abort.iter().for_each(|abort| segment.count_abort(abort));
                 step(Step::Write(Write { before, batch: batch.clone(), indexed, abort }));
                 segment.add(&header, indexed);
                 segment.appended_ms = now_ms;
@@ -217,6 +232,13 @@ impl Ledger {
             Change::Flush => step(Step::Flush),
             Change::Swap(ref swap) => self.swap(swap, &mut step),
             Change::Cleaned(outcome) => self.compaction.last_pass = outcome,
+            Change::Arrive { ref part, is_last } => {
+                self.arrived.extend_from_slice(part);
+                if is_last {
+                    *self = postcard::from_bytes(&self.arrived).expect("the parts make a ledger");
+                    self.segments.iter().for_each(|&segment| step(Step::Adopt(segment)));
+                }
+            }
         }
     }
 
@@ -242,8 +264,8 @@ impl Ledger {
 
     fn clear(&mut self, offset: i64) {
         let empty = Self::new(self.id, &self.topic_name);
-        *self =
-            Self { phase: self.phase, start: offset, high_watermark: offset, end: offset, ..empty };
+        let Self { phase, moves, .. } = *self;
+        *self = Self { phase, moves, start: offset, high_watermark: offset, end: offset, ..empty };
     }
 
     pub fn raise_high_watermark(&mut self, offset: i64) {

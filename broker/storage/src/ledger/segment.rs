@@ -21,7 +21,7 @@ pub(crate) struct SegmentName {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Segment {
     pub base: i64,
-    /// 0 as appended. Compaction draws another, so its files never replace those that are in use.
+    /// 0 as appended. Compaction draws another, which names its files until they are adopted.
     pub revision: u32,
     /// The offset after its last record.
     pub end: i64,
@@ -39,6 +39,20 @@ pub(crate) struct Segment {
     /// From the last entry of each index.
     pub indexed_position: u32,
     pub indexed_timestamp: i64,
+    /// Sums over what Kafka's formats leave without a checksum: each batch's offset and epoch, and
+    /// the entries of the `.txnindex`. A cut subtracts what it removes.
+    pub place_digest: u32,
+    pub abort_digest: u32,
+}
+
+pub(crate) fn place_digest(header: &Header) -> u32 {
+    digest([header.base_offset, header.leader_epoch.into()])
+}
+
+/// Multiplying by an odd number loses nothing, and carries every bit into the upper half.
+pub(super) fn digest<const N: usize>(fields: [i64; N]) -> u32 {
+    let mix = |sum: u64, field: i64| (sum ^ field as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    (fields.into_iter().fold(1_u64, |sum, field| mix(sum.rotate_left(32), field)) >> 32) as u32
 }
 
 /// Entries to append to the index files, in Kafka's format.
@@ -66,6 +80,8 @@ impl Segment {
             abort_entries: 0,
             indexed_position: 0,
             indexed_timestamp: NO_TIMESTAMP,
+            place_digest: 0,
+            abort_digest: 0,
         }
     }
 
@@ -113,6 +129,7 @@ impl Segment {
         }
         self.bytes += header.total_bytes as u32;
         self.end = header.next_offset();
+        self.place_digest = self.place_digest.wrapping_add(place_digest(header));
     }
 
     /// Adds a batch, and writes down the index entries that it brings.
@@ -132,9 +149,14 @@ impl Segment {
 
     pub fn add_abort(&mut self, abort: Option<Abort>, entries: &mut IndexEntries) {
         if let Some(abort) = abort {
-            self.abort_entries += 1;
+            self.count_abort(&abort);
             abort.encode(&mut entries.aborts);
         }
+    }
+
+    pub fn count_abort(&mut self, abort: &Abort) {
+        self.abort_entries += 1;
+        self.abort_digest = self.abort_digest.wrapping_add(abort.digest());
     }
 
     /// By its newest record, or by its last append if no record has a timestamp.

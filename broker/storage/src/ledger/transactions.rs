@@ -6,6 +6,8 @@ use bytes::{Buf, BufMut};
 use klamm_protocol::batch::Header;
 use serde::{Deserialize, Serialize};
 
+use super::segment::digest;
+
 /// How many transactions are remembered once their markers are below the high watermark. Only an
 /// unclean election cuts there.
 const SETTLED_KEPT: usize = 256;
@@ -53,6 +55,10 @@ impl Abort {
         for field in [self.producer_id, self.first_offset, self.marker_offset, self.last_stable] {
             out.put_i64(field);
         }
+    }
+
+    pub fn digest(&self) -> u32 {
+        digest([self.producer_id, self.first_offset, self.marker_offset, self.last_stable])
     }
 
     pub fn decode(mut entry: &[u8]) -> Self {

@@ -4,6 +4,8 @@ use std::io::{self, ErrorKind};
 use std::ops::ControlFlow;
 
 use super::Log;
+use super::flaws::Extent;
+use super::read::BATCHES;
 use crate::files::{Files, SegmentReader};
 use crate::ledger::{Abort, Segment};
 
@@ -29,6 +31,7 @@ impl Log {
             let on_disk = later.filter_map(|segment| state.tail.on_disk_only(segment));
             let on_disk: Vec<Segment> =
                 on_disk.filter(|part| part.abort_entries > 0 && part.end > from).collect();
+            on_disk.iter().try_for_each(|part| state.check_trusted(part, Extent::Aborts))?;
             let mut in_memory = Vec::new();
             let _ =
                 state.tail.aborts_from(from).try_for_each(|one| gather(one, to, &mut in_memory));
@@ -48,7 +51,7 @@ impl Log {
             found.extend(in_memory);
             Ok(found)
         };
-        self.read_files(generation, from, read).await
+        self.read_files((generation, from), BATCHES, read).await
     }
 }
 

@@ -2,15 +2,25 @@
 //! left in an outbox for the driver to make durable.
 
 mod aborted;
+mod driven;
+mod flaws;
+mod handover;
 mod producing;
 mod read;
 mod search;
 mod swapping;
 mod tail;
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use flaws::Flaw;
+pub use flaws::Scrub;
+pub use handover::Copied;
+pub(crate) use handover::Snapshot;
 use klamm_protocol::PartitionId;
 use klamm_protocol::batch::{self, BatchError, Header, Marker};
 use parking_lot::{Mutex, MutexGuard};
@@ -19,14 +29,14 @@ pub use search::Stamped;
 pub(crate) use swapping::Pass;
 use swapping::Running;
 use tail::{Cached, Tail};
+use tokio::sync::oneshot;
 
 use crate::LogOptions;
 use crate::hub::Hub;
-use crate::ledger::{Change, Entry, Fate, Ledger, Phase, Segment, Step};
+use crate::ledger::{Change, Entry, Ledger, Phase, Step};
 
 /// Smaller appends are copied, so that they do not keep a large network buffer alive.
 const SHARED_FROM_BYTES: usize = 64 * 1024;
-const OUTBOX_CAPACITY: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Offsets {
@@ -63,7 +73,18 @@ struct Inner {
     topic_name: String,
     folder: String,
     is_damaged: bool,
+    is_future: AtomicBool,
+    /// The log that this one has become, in another directory. Set under the lock on `state`.
+    successor: OnceLock<Log>,
+    /// Keeps a move's writes out of a folder that is being retired.
+    folder_lock: Mutex<()>,
     state: Mutex<State>,
+}
+
+/// The state of a log, and the log whose it is.
+struct Locked<'a> {
+    log: &'a Log,
+    state: MutexGuard<'a, State>,
 }
 
 struct State {
@@ -80,7 +101,19 @@ struct State {
     /// Counts the changes that let files be cut or overwritten, so that a slow reader can notice one.
     generation: u64,
     pass: Option<Running>,
+    /// Who waits for which change to be in the files.
+    flushes: Vec<(u64, oneshot::Sender<()>)>,
+    /// Its retirement is committed, or its driver has stopped.
+    is_abandoned: bool,
+    /// By the base of the segment.
+    flaws: BTreeMap<i64, Flaw>,
+    /// While the log is being copied to another directory: the lowest cut since that last looked.
+    copied_cut: Option<i64>,
+    /// A future log's progress.
+    copied: Copied,
     outbox: Outbox,
+    /// If set, the driver gets only what is in here, and the outbox is held back.
+    unheld: Option<Outbox>,
 }
 
 /// Changes that the driver has not seen yet, and what they mean for the files.
@@ -128,7 +161,7 @@ impl Log {
         let mut batches = if is_small { Bytes::copy_from_slice(&batches) } else { batches };
         let now_ms = self.0.hub.clock.now_ms();
         let mut state = self.lock();
-        if state.ledger.phase != Phase::Live || self.0.hub.is_stopped() {
+        if state.ledger.phase != Phase::Live || state.hub().is_stopped() {
             return Err(AppendError::Unavailable);
         }
         let (mut expected, mut cost_bytes) = (state.ledger.end, 0);
@@ -143,17 +176,14 @@ impl Log {
             expected = header.next_offset();
             cost_bytes += memory_cost_bytes(bytes);
         }
-        self.0.hub.budget.charge(cost_bytes);
+        state.hub().budget.charge(cost_bytes);
         while let Ok(header) = Header::parse(&batches) {
             let batch = batches.split_to(header.total_bytes);
             let (before, rolls) = state.ledger.segment_for(&header, now_ms, &state.options);
             let indexed = before.wants_index_entry(state.options.index_interval_bytes);
             state.outbox.batch_bytes += batch.len();
             let marker = header.is_control().then(|| Marker::read(&batch)).flatten();
-            self.record(
-                &mut state,
-                Change::Append { batch: batch.clone(), now_ms, rolls, indexed, marker },
-            );
+            state.record(Change::Append { batch: batch.clone(), now_ms, rolls, indexed, marker });
             let abort = match state.outbox.steps.last() {
                 Some((_, Step::Write(write))) => write.abort.as_deref().copied(),
                 _ => None,
@@ -161,8 +191,8 @@ impl Log {
             let (number, next_offset) = (state.last_number, header.next_offset());
             state.tail.push(Cached { number, batch, before, next_offset }, abort);
         }
-        if state.outbox.batch_bytes >= self.0.hub.limits.bypass_bytes {
-            self.0.hub.urgent.notify_one();
+        if state.outbox.batch_bytes >= state.hub().limits.bypass_bytes {
+            state.hub().urgent.notify_one();
         }
         Ok(())
     }
@@ -171,7 +201,7 @@ impl Log {
     pub fn begin_epoch(&self, epoch: i32) {
         let mut state = self.lock();
         if state.ledger.epochs.last().is_none_or(|last| last < epoch) {
-            self.change(&mut state, Change::BeginEpoch(epoch));
+            state.change(Change::BeginEpoch(epoch));
         }
     }
 
@@ -209,36 +239,36 @@ impl Log {
         let first_cut = state.tail.from(offset).next().map(|cached| cached.before);
         let offset = first_cut.map_or(offset, |before| before.end.min(offset));
         if offset < state.ledger.start {
-            return self.cut(&mut state, offset, Change::Reset(offset));
+            return state.cut(offset, Change::Reset(offset));
         }
         if !state.ledger.can_cut_at(offset) {
             let start = state.ledger.start;
-            return self.cut(&mut state, start, Change::Reset(start));
+            return state.cut(start, Change::Reset(start));
         }
         let straddled = state.ledger.segment_from(offset).filter(|last| last.base < offset);
         let kept = straddled.map(|last| {
             first_cut.filter(|before| before.base == last.base).unwrap_or(*last).ending_at(offset)
         });
-        self.cut(&mut state, offset, Change::Truncate { offset, kept });
+        state.cut(offset, Change::Truncate { offset, kept });
     }
 
     /// Empties the log, forgets its epochs and producers, and starts it again at `start_offset`.
     pub fn reset(&self, start_offset: i64) {
         let mut state = self.lock();
         let good_up_to = state.ledger.start.min(start_offset);
-        self.cut(&mut state, good_up_to, Change::Reset(start_offset));
+        state.cut(good_up_to, Change::Reset(start_offset));
     }
 
     /// Gives up the records below `offset`, or below the high watermark if that is less.
     pub fn advance_start(&self, offset: i64) {
-        self.advance(&mut self.lock(), offset);
+        self.lock().advance(offset);
     }
 
     /// Deletes the oldest segments that are below the high watermark and past either limit.
     pub fn apply_retention(&self, now_ms: i64) {
         let mut state = self.lock();
         let start = state.ledger.retained_start(now_ms, &state.options);
-        self.advance(&mut state, start);
+        state.advance(start);
     }
 
     /// Stops compaction from dropping tombstones and markers at `offset` or later, which a replica
@@ -249,148 +279,94 @@ impl Log {
         state.ledger.compaction.purged_to
     }
 
-    fn advance(&self, state: &mut State, offset: i64) {
-        let offset = offset.min(state.ledger.high_watermark);
-        if offset > state.ledger.start {
-            self.change(state, Change::AdvanceStart(offset));
-            state.tail.drop_below(offset);
+    /// Locks the log wherever it lives now.
+    fn lock(&self) -> Locked<'_> {
+        let mut locked = self.lock_own();
+        while let Some(successor) = locked.log.0.successor.get() {
+            drop(locked);
+            locked = successor.lock_own();
+        }
+        locked
+    }
+
+    /// Locks the log as its own store knows it, even if it has moved on.
+    fn lock_own(&self) -> Locked<'_> {
+        Locked { log: self, state: self.0.state.lock() }
+    }
+}
+
+impl<'a> Locked<'a> {
+    fn hub(&self) -> &'a Arc<Hub> {
+        &self.log.0.hub
+    }
+
+    fn advance(&mut self, offset: i64) {
+        let offset = offset.min(self.ledger.high_watermark);
+        if offset > self.ledger.start {
+            self.change(Change::AdvanceStart(offset));
+            self.tail.drop_below(offset);
+            self.forget_removed_flaws();
         }
     }
 
-    fn cut(&self, state: &mut State, good_up_to: i64, change: Change) {
-        if state.ledger.phase != Phase::Live {
+    fn cut(&mut self, good_up_to: i64, change: Change) {
+        if self.ledger.phase != Phase::Live {
             return;
         }
-        state.tail.drop_from(if matches!(change, Change::Reset(_)) {
-            i64::MIN
-        } else {
-            good_up_to
-        });
-        self.record(state, change);
+        let is_reset = matches!(change, Change::Reset(_));
+        self.tail.drop_from(if is_reset { i64::MIN } else { good_up_to });
+        self.record(change);
+        self.forget_removed_flaws();
+        let state = &mut *self.state;
         state.synced_end = state.synced_end.min(good_up_to);
+        state.copied_cut = state.copied_cut.map(|lowest| lowest.min(good_up_to));
         state.pass.take_if(|pass| good_up_to < pass.end);
         state.cuts.push((state.last_number, good_up_to));
         state.generation += 1;
     }
 
-    fn change(&self, state: &mut State, change: Change) {
-        if state.ledger.phase == Phase::Live {
-            self.record(state, change);
+    fn change(&mut self, change: Change) {
+        if self.ledger.phase == Phase::Live {
+            self.record(change);
         }
     }
 
-    fn record(&self, state: &mut State, change: Change) {
-        let State { ledger, outbox, last_number, .. } = state;
+    fn record(&mut self, change: Change) {
+        let State { ledger, outbox, last_number, .. } = &mut *self.state;
         *last_number += 1;
-        let entry = Entry { serial: self.0.serial, high_watermark: ledger.high_watermark, change };
+        let (serial, high_watermark) = (self.log.0.serial, ledger.high_watermark);
+        let entry = Entry { serial, high_watermark, change };
         ledger.apply(&entry, |step| outbox.steps.push((*last_number, step)));
         outbox.entries.push(entry);
         if outbox.entries.len() == 1 {
-            self.0.hub.list_changed(self.clone());
+            self.hub().list_changed(self.log.clone());
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock()
+    /// What it gives resolves once every change so far is committed and in the files, and fails if
+    /// the store stops first.
+    fn flush(&mut self) -> oneshot::Receiver<()> {
+        let (flushed, is_flushed) = oneshot::channel();
+        if self.ledger.phase != Phase::Absent && !self.hub().is_stopped() {
+            self.record(Change::Flush);
+            let number = self.last_number;
+            self.flushes.push((number, flushed));
+        }
+        is_flushed
     }
 }
 
-/// What the store and the driver do with a log.
-impl Log {
-    pub(crate) fn new(hub: Arc<Hub>, serial: u64, ledger: &Ledger, options: LogOptions) -> Self {
-        let is_damaged = matches!(ledger.phase, Phase::Damaged { .. });
-        let ledger =
-            if is_damaged { Ledger::new(ledger.id, &ledger.topic_name) } else { ledger.clone() };
-        Self(Arc::new(Inner {
-            hub,
-            serial,
-            id: ledger.id,
-            topic_name: ledger.topic_name.clone(),
-            folder: ledger.folder(),
-            is_damaged,
-            state: Mutex::new(State {
-                synced_start: ledger.start,
-                synced_end: ledger.end,
-                deletions_kept_from: i64::MAX,
-                ledger,
-                options,
-                tail: Tail::default(),
-                last_number: 0,
-                cuts: Vec::new(),
-                generation: 0,
-                pass: None,
-                outbox: Outbox::default(),
-            }),
-        }))
-    }
+impl Deref for Locked<'_> {
+    type Target = State;
 
-    pub(crate) fn hub(&self) -> &Hub {
-        &self.0.hub
+    fn deref(&self) -> &State {
+        &self.state
     }
+}
 
-    pub(crate) fn serial(&self) -> u64 {
-        self.0.serial
-    }
-
-    pub(crate) fn folder(&self) -> &str {
-        &self.0.folder
-    }
-
-    pub(crate) fn is_damaged(&self) -> bool {
-        self.0.is_damaged
-    }
-
-    pub(crate) fn announce(&self) {
-        let change = Change::Create { id: self.0.id, topic_name: self.0.topic_name.clone() };
-        self.record(&mut self.lock(), change);
-    }
-
-    pub(crate) fn retire(&self, fate: Fate) {
-        let mut state = self.lock();
-        self.record(&mut state, Change::Retire(fate));
-        state.tail = Tail::default();
-        state.pass = None;
-        state.generation += 1;
-    }
-
-    /// Trades the outbox for an empty one.
-    pub(crate) fn take_outbox(&self, empty: &mut Outbox) {
-        // Otherwise the room of one burst would stay with some log for good.
-        empty.entries.shrink_to(OUTBOX_CAPACITY);
-        empty.steps.shrink_to(OUTBOX_CAPACITY);
-        empty.batch_bytes = 0;
-        std::mem::swap(&mut self.lock().outbox, empty);
-    }
-
-    /// The changes up to `number`, which leave the log from `start` to `end`, are durable. Returns
-    /// whether that moved `synced_start` or `synced_end`.
-    pub(crate) fn on_committed(&self, number: u64, start: i64, end: i64) -> bool {
-        let mut state = self.lock();
-        state.cuts.retain(|&(cut, _)| cut > number);
-        let end = state.cuts.iter().fold(end, |end, &(_, good_up_to)| end.min(good_up_to));
-        let before = (state.synced_start, state.synced_end);
-        (state.synced_start, state.synced_end) = (start, end);
-        before != (start, end)
-    }
-
-    /// The true extent of a ragged segment has been read from its file.
-    pub(crate) fn on_measured(&self, ragged: Segment, measured: Segment) {
-        let mut state = self.lock();
-        if state.ledger.segment_from(ragged.base) == Some(&ragged) {
-            self.change(&mut state, Change::Resize(measured));
-            state.generation += 1;
-        }
-    }
-
-    /// Drops from memory the batches up to change `number`, which must be in their segments.
-    pub(crate) fn evict(&self, number: u64) {
-        self.lock().tail.evict(number);
-    }
-
-    /// The high watermark, if no change has been made since change `number`.
-    pub(crate) fn high_watermark_after(&self, number: u64) -> Option<i64> {
-        let state = self.lock();
-        (state.last_number == number).then_some(state.ledger.high_watermark)
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
     }
 }
 

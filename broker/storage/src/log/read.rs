@@ -6,8 +6,12 @@ use bytes::Bytes;
 use klamm_host::{FileRange, Lane};
 
 use super::Log;
-use crate::files::{Files, SegmentReader};
+use super::flaws::Extent;
+use crate::files::{Expected, Files, SegmentReader, Verifier, is_damage};
 use crate::ledger::Segment;
+
+/// A read of batches that a client is waiting for.
+pub(super) const BATCHES: (Lane, Extent) = (Lane::Foreground, Extent::Batches);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("offset {offset} is outside the log, which runs from {start} to {end}")]
@@ -38,6 +42,7 @@ pub struct DiskRead {
     below: i64,
     max_bytes: usize,
     at_least_one: bool,
+    is_checked: bool,
 }
 
 impl Log {
@@ -65,8 +70,17 @@ impl Log {
         if let Some(segment) = on_disk.filter(|segment| offset < segment.end && segment.bytes > 0) {
             let (log, generation) = (self.clone(), state.generation);
             let below = below.min(segment.end);
-            let read =
-                DiskRead { log, generation, segment, offset, below, max_bytes, at_least_one };
+            let is_checked = !state.flaws.is_empty();
+            let read = DiskRead {
+                log,
+                generation,
+                segment,
+                offset,
+                below,
+                max_bytes,
+                at_least_one,
+                is_checked,
+            };
             return Ok(Read::Disk(read));
         }
         let mut bytes = 0;
@@ -87,34 +101,47 @@ impl Log {
 
     /// Runs `job`, which reads the files from `offset` on, on a disk thread. If they were cut or
     /// deleted since `generation`, its result means nothing and the error is `Interrupted`.
+    /// Damage that it meets is noted.
     pub(super) async fn read_files<T: Send + 'static>(
         &self,
-        generation: u64,
-        offset: i64,
+        (generation, offset): (u64, i64),
+        (lane, extent): (Lane, Extent),
         job: impl FnOnce(&Files, &str) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let log = self.clone();
-        let job = move || job(&log.0.hub.files, log.folder());
-        let outcome = self.0.hub.files.disk.run(Lane::Foreground, job).await;
-        let state = self.lock();
+        let (log, files) = (self.clone(), self.hub().files.clone());
+        let outcome = self.hub().files.disk.run(lane, move || job(&files, log.folder())).await;
+        let mut state = self.lock();
         if state.generation != generation || (outcome.is_err() && state.ledger.start > offset) {
             return Err(io::Error::new(
                 io::ErrorKind::Interrupted,
                 "the log changed during a read",
             ));
         }
-        outcome
+        outcome.inspect_err(|error| {
+            if is_damage(error) {
+                state.note_flaw(offset, extent, error);
+            }
+        })
     }
 }
 
 impl DiskRead {
+    /// Has `locate` check every batch, and stop before one that is damaged. A log that is known to
+    /// have a flaw is always read so.
+    pub fn checked(self) -> Self {
+        Self { is_checked: true, ..self }
+    }
+
     /// Finds the batches and brings them into the page cache. Returns their range, which may be
     /// empty, and the offset after them.
     ///
     /// The error is `Interrupted` if the log was cut or its start moved meanwhile: read again.
     pub async fn locate(self) -> io::Result<(FileRange, i64)> {
-        let Self { log, generation, segment, offset, below, max_bytes, at_least_one } = self;
-        log.read_files(generation, offset, move |files, folder| {
+        if self.is_checked {
+            return self.locate_intact().await;
+        }
+        let Self { log, generation, segment, offset, below, max_bytes, at_least_one, .. } = self;
+        log.read_files((generation, offset), BATCHES, move |files, folder| {
             let mut reader = SegmentReader::open(files, folder, segment)?;
             let (range, next_offset) = reader.range(offset, below, max_bytes, at_least_one)?;
             if range.bytes > 0 {
@@ -123,5 +150,26 @@ impl DiskRead {
             Ok((range, next_offset))
         })
         .await
+    }
+
+    async fn locate_intact(self) -> io::Result<(FileRange, i64)> {
+        let Self { log, generation, segment, offset, below, max_bytes, at_least_one, .. } = self;
+        let verifier = {
+            let state = log.lock();
+            state.check_trusted(&segment, Extent::Offsets)?;
+            Verifier::new(log.folder(), segment, Expected::of(&state.ledger))
+        };
+        let read = move |files: &Files, _: &str| {
+            verifier.range(files, offset..below, max_bytes, at_least_one)
+        };
+        let (range, next_offset, stopped) =
+            log.read_files((generation, offset), BATCHES, read).await?;
+        let mut state = log.lock();
+        if let Some(error) =
+            stopped.filter(|error| is_damage(error) && state.generation == generation)
+        {
+            state.note_flaw(offset, Extent::Batches, &error);
+        }
+        Ok((range, next_offset))
     }
 }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use klamm_protocol::batch::for_each_record;
 
 use super::Log;
+use super::read::BATCHES;
 use crate::files::{Files, SegmentReader};
 use crate::ledger::{Segment, header_of};
 
@@ -46,7 +47,7 @@ impl Log {
             let (generation, view) = self.view(below);
             let start = view.offsets.start;
             let job = move |files: &Files, folder: &str| find(&view, files, folder);
-            match self.read_files(generation, start, job).await {
+            match self.read_files((generation, start), BATCHES, job).await {
                 Err(error) if error.kind() == ErrorKind::Interrupted && attempts_left > 0 => {
                     attempts_left -= 1;
                 }

@@ -3,10 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Log, State};
+use super::{Locked, Log};
 use crate::CompactionOptions;
 use crate::cleaner::{Plan, interrupted};
 use crate::ledger::{Change, Outcome, Phase, Segment, Swap};
@@ -20,7 +19,6 @@ pub(crate) struct Pass(u64);
 pub(super) struct Running {
     number: u64,
     pub end: i64,
-    flushed: Option<oneshot::Sender<()>>,
 }
 
 impl Log {
@@ -34,26 +32,16 @@ impl Log {
         &self,
         options: &CompactionOptions,
     ) -> io::Result<Option<(Pass, Plan)>> {
-        let (flushed, is_flushed) = oneshot::channel();
-        let (number, plan) = {
+        let (number, plan, is_flushed) = {
             let mut state = self.lock();
             let Some(plan) = self.plan(&state, options) else { return Ok(None) };
-            self.record(&mut state, Change::Flush);
+            let is_flushed = state.flush();
             let number = state.last_number;
-            state.pass = Some(Running { number, end: plan.dirty.end, flushed: Some(flushed) });
-            (number, plan)
+            state.pass = Some(Running { number, end: plan.dirty.end });
+            (number, plan, is_flushed)
         };
         timeout(FLUSH_TIMEOUT, is_flushed).await.map_err(interrupted)?.map_err(interrupted)?;
         Ok(Some((Pass(number), plan)))
-    }
-
-    /// The changes up to `number` are in the files.
-    pub(crate) fn on_written(&self, number: u64) {
-        let mut state = self.lock();
-        let pass = state.pass.as_mut().filter(|pass| pass.number <= number);
-        if let Some(flushed) = pass.and_then(|pass| pass.flushed.take()) {
-            let _gave_up = flushed.send(());
-        }
     }
 
     pub(crate) fn check_pass(&self, pass: &Pass) -> io::Result<()> {
@@ -70,7 +58,7 @@ impl Log {
         if swap.purged_to > state.deletions_kept_from.max(0) {
             return Err(interrupted("a replica needs the tombstones that it would drop"));
         }
-        self.record(&mut state, Change::Swap(swap));
+        state.record(Change::Swap(swap));
         state.tail.drop_below(swap.offsets.1);
         state.generation += 1;
         Ok(())
@@ -80,24 +68,25 @@ impl Log {
         let mut state = self.lock();
         self.check(&state, &pass)?;
         state.pass = None;
-        self.record(&mut state, Change::Cleaned(outcome));
+        state.record(Change::Cleaned(outcome));
         Ok(())
     }
 
-    fn plan(&self, state: &State, options: &CompactionOptions) -> Option<Plan> {
-        if state.ledger.phase != Phase::Live || self.hub().is_stopped() {
+    fn plan(&self, state: &Locked<'_>, options: &CompactionOptions) -> Option<Plan> {
+        let is_left_alone = state.copied_cut.is_some() || !state.flaws.is_empty();
+        if state.ledger.phase != Phase::Live || is_left_alone || state.hub().is_stopped() {
             return None;
         }
         let now_ms = self.hub().clock.now_ms();
         Plan::new(&state.ledger, state.options, options, state.deletions_kept_from, now_ms)
     }
 
-    fn check(&self, state: &State, pass: &Pass) -> io::Result<()> {
+    fn check(&self, state: &Locked<'_>, pass: &Pass) -> io::Result<()> {
         let is_current = state.pass.as_ref().is_some_and(|running| running.number == pass.0);
         if is_current && !self.hub().is_stopped() {
             Ok(())
         } else {
-            Err(interrupted("the log was cut, deleted or closed"))
+            Err(interrupted("the log was cut, moved, deleted or closed"))
         }
     }
 }

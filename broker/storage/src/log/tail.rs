@@ -62,6 +62,10 @@ impl Tail {
         self.drop_oldest(self.batches.partition_point(|cached| cached.number <= number));
     }
 
+    pub fn renumber(&mut self, renumber: impl Fn(u64) -> u64) {
+        self.batches.iter_mut().for_each(|cached| cached.number = renumber(cached.number));
+    }
+
     fn drop_oldest(&mut self, count: usize) {
         if let Some(last) = self.batches.drain(..count).next_back() {
             let dropped = self.aborts.partition_point(|all| all.marker_offset < last.next_offset);

@@ -49,6 +49,14 @@ impl Recovering {
         &self.ledger
     }
 
+    pub fn into_ledger(self) -> Ledger {
+        self.ledger
+    }
+
+    pub fn folder(&mut self) -> &mut Folder {
+        &mut self.folder
+    }
+
     /// The first reading.
     pub fn foresee(&mut self, entry: &Entry) {
         self.foreseen += 1;
@@ -93,7 +101,11 @@ impl Recovering {
                 self.declare_damaged("its folder belongs to another topic");
             }
             None => {
-                self.ledger.phase = Phase::Live;
+                if self.ledger.phase != Phase::Future {
+                    self.ledger.phase = Phase::Live;
+                }
+                // A move that was cut short starts over.
+                self.ledger.arrived = Vec::new();
                 self.prepare(&name, is_marked, is_foreign).at(&path)?;
             }
         }
@@ -123,20 +135,30 @@ impl Recovering {
 
     fn prepare(&mut self, name: &str, is_marked: bool, is_foreign: bool) -> io::Result<()> {
         let found = self.files.disk.list(&self.folder.path()).if_found()?.unwrap_or_default();
-        let mut unknown: BTreeSet<_> =
-            found.iter().filter_map(|file| Kind::segment_of(file)).collect();
-        if is_foreign && !unknown.is_empty() {
+        let mut found: Vec<_> =
+            found.iter().filter_map(|file| Some((file, Kind::segment_of(file)?))).collect();
+        if is_foreign && !found.is_empty() {
             self.files.retire_folder(name, Fate::SetAside)?;
-            unknown.clear();
+            found.clear();
         }
         // A folder that was made since the checkpoint may be marked and not yet synced.
         if !is_marked || self.redone.0.phase == Phase::Absent {
-            self.files.claim_folder(name, self.ledger.id.topic)?;
+            self.folder.claim()?;
         }
-        for segment in &self.ledger.segments {
-            unknown.remove(&segment.name());
+        let segments = &self.ledger.segments;
+        let mut drafted = BTreeMap::new();
+        for (file, SegmentName { base, revision }) in found {
+            let known = segments.binary_search_by_key(&base, |segment| segment.base).ok();
+            match known.map(|index| segments[index]) {
+                Some(segment) if revision != 0 && revision == segment.revision => {
+                    drafted.insert(base, segment);
+                }
+                Some(segment)
+                    if Kind::of(segment).any(|kind| kind.file_name(segment.name()) == *file) => {}
+                _ => self.folder.remove_file(file)?,
+            }
         }
-        unknown.into_iter().try_for_each(|name| self.folder.remove(name))
+        drafted.values().try_for_each(|segment| self.folder.adopt(segment))
     }
 
     fn declare_damaged(&mut self, cause: &str) {
@@ -198,8 +220,8 @@ impl Recovering {
         disk.sync_dir(root)
     }
 
-    /// Leaves the files synced and exactly as the ledger says.
-    pub fn finish(mut self) -> Result<Ledger, Error> {
+    /// Leaves the files exactly as the ledger says, though not yet synced.
+    pub fn finish(&mut self) -> Result<(), Error> {
         self.write_gathered()?;
         if self.ledger.phase == Phase::Live {
             match self.settle() {
@@ -209,7 +231,7 @@ impl Recovering {
                 outcome => outcome.at(&self.folder.path())?,
             }
         }
-        Ok(self.ledger)
+        Ok(())
     }
 
     fn settle(&mut self) -> io::Result<()> {
@@ -220,11 +242,11 @@ impl Recovering {
                 *segment = self.folder.reindex(*segment, interval_bytes)?;
             }
             self.folder.fit(segment)?;
-            // If this cannot be done, it would stop the whole store at every start.
+            // Until this is done, nobody knows where the segment ends.
             if segment.is_ragged {
                 SegmentReader::open(&self.files, &name, *segment)?.measure()?;
             }
         }
-        self.folder.sync()
+        Ok(())
     }
 }

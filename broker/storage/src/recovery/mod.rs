@@ -5,6 +5,7 @@
 mod log;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,10 +16,13 @@ use uuid::Uuid;
 use crate::Error;
 use crate::checkpoint::{self, Checkpoint};
 use crate::error::IoResult;
-use crate::files::{DELETED_SUFFIX, Files};
+use crate::files::{DELETED_SUFFIX, Files, Folder};
 use crate::journal::{Cursor, Journal, JournalFile, Reader};
 use crate::ledger::{Change, Entry, Fate, Ledger, Phase};
 use crate::options::Limits;
+
+/// With this many logs to sync, it is quicker to sync the filesystem.
+const MANY_LOGS: usize = 32;
 
 /// Returns an empty journal and the ledgers by serial. This blocks.
 pub(crate) fn recover(
@@ -37,17 +41,19 @@ pub(crate) fn recover(
     let mut reader = Reader::new(&journal);
     if let Some(start) = replay_from {
         let end = reader.replay(start, |entry| recovery.foresee(&entry, journal.path()))?;
-        reader.check_nothing_follows(&end)?;
+        reader.check_nothing_follows(&start, &end)?;
     }
     recovery.clear_away_folders()?;
     recovery.logs.values_mut().try_for_each(Recovering::inspect)?;
+    // Or another crash could leave segments in a folder that is not marked as theirs.
+    recovery.sync()?;
     if let Some(start) = replay_from {
         recovery.redo(&mut reader, start, limits.pressure_bytes)?;
     }
-    let mut ledgers = BTreeMap::new();
-    for (serial, log) in recovery.logs {
-        ledgers.insert(serial, log.finish()?);
-    }
+    recovery.logs.values_mut().try_for_each(Recovering::finish)?;
+    recovery.sync()?;
+    let ledgers: BTreeMap<_, _> =
+        recovery.logs.into_iter().map(|(serial, log)| (serial, log.into_ledger())).collect();
 
     let journal = Journal::new(journal, files.entropy.next_u64(), limits);
     let saved = ledgers.iter().map(|(&serial, ledger)| (serial, ledger)).collect();
@@ -66,7 +72,7 @@ struct Recovery<'a> {
 
 impl Recovery<'_> {
     fn foresee(&mut self, entry: &Entry, journal_path: &Path) -> Result<(), Error> {
-        if let Change::Create { id, topic_name } = &entry.change {
+        if let Change::Create { id, topic_name, .. } = &entry.change {
             let ledger = Ledger::new(*id, topic_name);
             // A log is journalled only once the last one with its name is gone from the disk.
             self.deleted.remove(&ledger.folder());
@@ -102,6 +108,20 @@ impl Recovery<'_> {
             }
         }
         Ok(())
+    }
+
+    fn sync(&mut self) -> Result<(), Error> {
+        let folders = self.logs.values_mut().map(Recovering::folder);
+        let mut unsynced: Vec<_> = folders.filter(|folder| !folder.is_synced()).collect();
+        if unsynced.len() >= MANY_LOGS {
+            let Files { disk, root, .. } = &**self.files;
+            match disk.sync_filesystem(root) {
+                Ok(()) => unsynced.drain(..).for_each(Folder::on_all_synced),
+                Err(error) if error.kind() == ErrorKind::Unsupported => {}
+                Err(error) => return Err(error).at(root),
+            }
+        }
+        unsynced.into_iter().try_for_each(|folder| folder.sync().at(&folder.path()))
     }
 
     /// Gathers batches until they fill `buffer_bytes`, so that each log gets large writes.

@@ -78,6 +78,20 @@ async fn a_marker_never_supersedes_a_record_with_its_key() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_live_producers_last_batch_stays_so_that_a_copy_knows_its_sequence() {
+    let running = Machine::new(1).start().await;
+    let log = rolling(&running);
+    put_with(&log, Builder::new().producer(7, 0, 0), "a=1");
+    put_with(&log, Builder::new().producer(7, 0, 1), "a=2");
+    ["a=3", "b=1"].into_iter().for_each(|records| put(&log, records));
+    assert_eq!(compact(&log, EAGER).await, "1:empty 2:a=3 3:b=1");
+
+    let copy = running.store.create(partition(2, 0), "copy", LogOptions::default());
+    copy.append(read_all(&log).await.concat().into()).unwrap();
+    assert_eq!(copy.producer(7).map(|producer| producer.last_sequence), Some(1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn nothing_from_the_last_stable_offset_on_is_touched_or_relied_on() {
     let running = Machine::new(1).start().await;
     let log = rolling(&running);

@@ -1,8 +1,12 @@
 //! Telling a crash from damage, and destroying nothing in either case.
 
+use std::io::ErrorKind;
+
 use klamm_storage::{AppendError, Error};
 
-use crate::rig::{FIRST_SEGMENT, Machine, ORDERS, append_at, commit, read_all, settle};
+use crate::rig::{
+    FIRST_SEGMENT, Machine, ORDERS, append_at, commit, read, read_all, read_checked, scrub, settle,
+};
 
 /// Three commits, and the power cut with them only in the journal.
 async fn journal_of_three() -> (Machine, Vec<bytes::Bytes>) {
@@ -154,7 +158,7 @@ async fn indexes_are_rebuilt_when_missing_and_ignored_when_wrong() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cut_that_meets_a_spoilt_segment_stops_the_store_only_once() {
+async fn a_cut_that_meets_a_spoilt_segment_does_not_stop_the_store() {
     let (machine, _) = stopped_with_a_segment().await;
     let running = machine.start().await;
     commit(&running.orders(), b"diverged").await;
@@ -163,11 +167,45 @@ async fn a_cut_that_meets_a_spoilt_segment_stops_the_store_only_once() {
 
     let running = machine.start().await;
     running.orders().truncate(1);
-    assert!(running.task.await.unwrap().unwrap_err().to_string().contains("no batch starts"));
-    machine.disk.restart();
-    let running = machine.start().await;
-    assert_eq!(running.store.damaged(), [ORDERS]);
+    settle().await;
+    assert!(running.orders().flaw().unwrap().contains("no batch starts"));
     running.stop().await;
+    assert_eq!(machine.start().await.store.damaged(), [ORDERS]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flawed_log_serves_the_batches_around_the_damage_until_its_segment_goes() {
+    let machine = Machine::new(1);
+    let running = machine.start().await;
+    let batches = ["a", "b", "c"].map(|value| append_at(&running.orders(), 0, value.as_bytes()));
+    running.stop().await;
+    machine.flip(FIRST_SEGMENT, 2 * batches[0].len() - 2, 0);
+
+    let running = machine.start().await;
+    let log = running.orders();
+    assert!(scrub(&log).await.unwrap().contains("(offset 1) does not match its checksum"));
+    let from = async |offset| read(&log, offset, 3, 1000, true).await.map_err(|error| error.kind());
+    assert_eq!(from(0).await, Ok((batches[0].to_vec(), 1)));
+    assert_eq!(from(1).await, Err(ErrorKind::InvalidData));
+    assert_eq!(from(2).await, Ok((batches[2].to_vec(), 3)));
+
+    log.set_high_watermark(3);
+    log.advance_start(3);
+    assert_eq!(log.flaw(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_follower_is_never_sent_a_batch_whose_offset_or_epoch_has_changed() {
+    for (position, claim) in [(7, "claims offset 4"), (15, "claims epoch 4")] {
+        let machine = Machine::new(1);
+        let running = machine.start().await;
+        (0..9).for_each(|_| drop(append_at(&running.orders(), 0, b"paid")));
+        running.stop().await;
+        machine.flip(FIRST_SEGMENT, position, 2);
+        let running = machine.start().await;
+        assert!(read_checked(&running.orders(), 0, 1).await.is_err());
+        assert!(running.orders().flaw().unwrap().contains(claim));
+    }
 }
 
 #[tokio::test(start_paused = true)]

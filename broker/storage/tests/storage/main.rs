@@ -1,4 +1,4 @@
-//! The store on a simulated disk. The two `model` files run seeded histories; the rest are short
+//! The store on a simulated disk. The `model` files run seeded histories; the rest are short
 //! stories.
 
 mod compaction;
@@ -7,7 +7,10 @@ mod directory;
 mod keyed;
 mod model;
 mod model_compacted;
+mod model_flipped;
+mod model_moved;
 mod producers;
+mod recovery;
 mod rig;
 mod several;
 mod transactions;

@@ -228,6 +228,7 @@ impl World {
                 assert_eq!(offsets.synced_end, offsets.end);
                 assert!((offsets.start..=offsets.end).contains(&offsets.high_watermark));
                 check_epochs_and_producers(log, &batches);
+                assert_eq!(rig::scrub(log).await, None);
                 log.set_options(self.options);
                 found = Some(Contents {
                     id: log.id(),
@@ -279,6 +280,7 @@ impl World {
             }
         }
         let stats = running.store.stats();
+        running.store.logs().iter().for_each(|log| assert_eq!(log.flaw(), None));
         if stops_cleanly {
             running.stop().await;
             self.slots.values_mut().for_each(|slot| slot.states = vec![slot.now().cloned()]);
@@ -332,16 +334,19 @@ fn check_indexes(base: i64, segment: &[u8], mut offsets: &[u8], mut times: &[u8]
 
 #[test]
 fn whatever_was_synced_survives_any_crash() {
-    let (mut checkpoints, mut bypasses, mut spills) = (0, 0, 0);
-    rig::for_each_seed(async |seed| {
+    let (mut checkpoints, mut bypasses, mut spills, mut wraps) = (0, 0, 0, 0);
+    rig::for_each_seed(40, async |seed| {
         let mut world = World::new(seed);
         for _ in 0..8 {
             let stats = world.live_once().await;
             checkpoints += stats.checkpoints;
             bypasses += stats.bypasses;
             spills += stats.spills;
+            wraps += stats.committed_bytes / world.machine.options.journal_bytes;
         }
     });
-    println!("{checkpoints} checkpoints, {bypasses} bypasses, {spills} spills");
-    assert!(checkpoints > 0 && bypasses > 0 && spills > 0);
+    println!(
+        "{checkpoints} checkpoints, {bypasses} bypasses, {spills} spills, {wraps} wraps of the journal"
+    );
+    assert!(checkpoints > 0 && bypasses > 0 && spills > 0 && wraps > 0);
 }

@@ -226,6 +226,7 @@ impl World {
         assert_eq!((running.store.damaged(), self.machine.strays()), (vec![], vec![]));
         let log = running.store.create(ORDERS, "orders", self.options);
         self.check_recovered(&log).await;
+        assert_eq!(rig::scrub(&log).await, None);
         let stops_cleanly = self.random.chance(20);
         if !stops_cleanly && self.random.chance(70) {
             self.machine.disk.fail_after(self.random.below(1500));
@@ -245,6 +246,8 @@ impl World {
                 self.machine.list("orders-0").into_iter().filter(|name| name.ends_with(".log"));
             let bytes = segments.map(|name| self.machine.read(&format!("orders-0/{name}")).len());
             assert_eq!(bytes.sum::<usize>() as u64, log.size_bytes(), "files are left over");
+            let names = self.machine.list("orders-0");
+            assert!(names.iter().all(|name| name.matches('.').count() == 1), "{names:?}");
         } else {
             running.kill().await;
             if let Some(pass) = self.pass.take() {
@@ -260,7 +263,7 @@ impl World {
 #[test]
 fn a_compacted_log_gives_the_same_table_after_any_crash() {
     let mut saved_bytes = 0;
-    rig::for_each_seed(async |seed| {
+    rig::for_each_seed(40, async |seed| {
         let mut world = World::new(seed);
         for _ in 0..6 {
             world.live_once().await;

@@ -108,6 +108,10 @@ impl Machine {
         file.write_at(&[IoSlice::new(bytes)], position).unwrap();
     }
 
+    pub fn flip(&self, name: &str, position: usize, bit: u64) {
+        self.write(name, position as u64, &[self.read(name)[position] ^ 1 << bit]);
+    }
+
     pub fn remove(&self, name: &str) {
         self.disk.remove_file(&Path::new(ROOT).join(name)).unwrap();
     }
@@ -131,8 +135,8 @@ impl Running {
 }
 
 /// `KLAMM_STORAGE_SEEDS=1000..5000` runs other seeds.
-pub fn for_each_seed(mut run: impl AsyncFnMut(u64)) {
-    let seeds = std::env::var("KLAMM_STORAGE_SEEDS").unwrap_or("0..40".into());
+pub fn for_each_seed(count: u64, mut run: impl AsyncFnMut(u64)) {
+    let seeds = std::env::var("KLAMM_STORAGE_SEEDS").unwrap_or(format!("0..{count}"));
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         println!("seed {seed}");
@@ -184,8 +188,12 @@ pub async fn read(
     max_bytes: usize,
     at_least_one: bool,
 ) -> io::Result<(Vec<u8>, i64)> {
+    finish_read(|| log.read(offset, below, max_bytes, at_least_one).unwrap()).await
+}
+
+async fn finish_read(begin: impl Fn() -> Read) -> io::Result<(Vec<u8>, i64)> {
     loop {
-        match log.read(offset, below, max_bytes, at_least_one).unwrap() {
+        match begin() {
             Read::Memory(records) => return Ok((records.chunks.concat(), records.next_offset)),
             Read::Disk(read) => match read.locate().await {
                 Ok((range, next_offset)) => return Ok((range.read()?, next_offset)),
@@ -196,13 +204,29 @@ pub async fn read(
     }
 }
 
+/// Reads as a follower does.
+pub async fn read_checked(log: &Log, offset: i64, max_bytes: usize) -> io::Result<(Vec<u8>, i64)> {
+    finish_read(|| match log.read(offset, i64::MAX, max_bytes, true).unwrap() {
+        Read::Disk(read) => Read::Disk(read.checked()),
+        in_memory => in_memory,
+    })
+    .await
+}
+
 pub async fn read_all(log: &Log) -> Vec<Bytes> {
     let (mut offset, mut all) = (log.offsets().start, Vec::new());
     while offset < log.offsets().end {
-        let (bytes, next_offset) = read(log, offset, i64::MAX, 50_000, true).await.unwrap();
+        let (bytes, next_offset) = read_checked(log, offset, 50_000).await.unwrap();
         assert!(next_offset > offset);
         all.extend(batch::batches(&bytes).map(|batch| Bytes::copy_from_slice(batch.unwrap().1)));
         offset = next_offset;
     }
     all
+}
+
+/// Scrubs the whole log, and gives its flaw.
+pub async fn scrub(log: &Log) -> Option<String> {
+    let mut scrub = log.scrub();
+    while scrub.step(30_000).await.is_some() {}
+    log.flaw()
 }

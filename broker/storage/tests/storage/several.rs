@@ -19,12 +19,12 @@ async fn live<T>(machine: &Machine, names: &[&str], act: impl FnOnce(&Stores) ->
     let stores = Stores::open(&machine.host, &directories, machine.options.clone()).await.unwrap();
     let outcome = act(&stores);
     stores.close();
-    stores.run(|_| ()).await.unwrap();
+    stores.run(None, |_| ()).await.unwrap();
     outcome
 }
 
 fn orders(stores: &Stores, index: i32) -> Log {
-    stores.create(partition(1, index), "orders", LogOptions::default())
+    stores.create(partition(1, index), "orders", LogOptions::default(), |_| ())
 }
 
 fn layout(stores: &Stores) -> Vec<Vec<(i32, i64)>> {
