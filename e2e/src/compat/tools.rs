@@ -22,14 +22,16 @@ use crate::wait::{self, PATIENCE};
 
 type Scenario = fn(&Desk) -> Result<()>;
 
-const SCENARIOS: [(&str, Scenario); 7] = [
+const SCENARIOS: [(&str, Scenario); 9] = [
     ("consumer_groups", consumer_groups),
     ("reassign_partitions", reassign_partitions),
+    ("reassign_between_log_dirs", reassign_between_log_dirs),
     ("leader_election", leader_election),
     ("delete_records_get_offsets_and_log_dirs", delete_records_get_offsets_and_log_dirs),
     ("transactions", transactions),
     ("metadata_quorum", metadata_quorum),
     ("features", features),
+    ("bootstrap_controller", bootstrap_controller),
 ];
 
 pub fn run(options: &Options) -> Result<ExitCode> {
@@ -37,10 +39,18 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     kafka::classpath()?;
     isolation::enter_if_possible()?;
     let settings = ["auto.leader.rebalance.enable=false"];
-    let site = site("tools", Server::klamm(&options.broker)?, &settings)?;
+    let mut site = site("tools", Server::klamm(&options.broker)?, &settings)?;
+    let root = site.directory.display();
+    site.settings.push(format!("log.dirs={root}/first-{{id}},{root}/second-{{id}}"));
     let mut cluster = Cluster::start(&site, 3)?;
     let trials = SCENARIOS.map(|(name, scenario)| {
-        let desk = Desk { target: cluster.target(name), plan: site.directory.join(name) };
+        let node = &cluster.nodes[0];
+        let desk = Desk {
+            target: cluster.target(name),
+            plan: site.directory.join(name),
+            controller: node.controller_address.to_string(),
+            properties: node.properties.clone(),
+        };
         trial(name, move || scenario(&desk))
     });
     run_trials(options, (&site, &mut cluster), trials.into(), 1)
@@ -50,18 +60,25 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 struct Desk {
     target: Target,
     plan: PathBuf,
+    /// The controller's address and the file of node 0.
+    controller: String,
+    properties: PathBuf,
 }
 
 impl Desk {
-    /// Runs a command line, in which TOPIC and PLAN stand for the topic and the file.
+    /// Runs a command line, in which TOPIC and PLAN stand for the topic and the file. It is given the
+    /// brokers, unless it has CONTROLLER for a controller.
     fn run(&self, line: &str) -> Result<String> {
         let mut words = line.split_whitespace().map(|word| match word {
             "PLAN" => self.plan.to_string_lossy().into_owned(),
+            "CONTROLLER" => format!("--bootstrap-controller={}", self.controller),
             word => word.replace("TOPIC", &self.target.topic),
         });
         let mut command: Command = kafka::tool(&words.next().context("no tool is named")?);
-        let output =
-            command.args(["--bootstrap-server", &self.target.brokers]).args(words).text()?;
+        if !line.contains("CONTROLLER") {
+            command.args(["--bootstrap-server", &self.target.brokers]);
+        }
+        let output = command.args(words).text()?;
         // Columns are padded to the width of their contents.
         let rows = output.lines().map(|row| row.split_whitespace().collect::<Vec<_>>().join(" "));
         Ok(rows.map(|row| row + "\n").collect())
@@ -93,6 +110,11 @@ impl Desk {
     fn plan(&self, field: &str, value: Value) -> Result<()> {
         let partition = json!({"topic": self.target.topic, "partition": 0, field: value});
         Ok(fs::write(&self.plan, json!({"version": 1, "partitions": [partition]}).to_string())?)
+    }
+
+    fn log_dirs(&self) -> Result<Value> {
+        let report = self.run("log-dirs --describe --topic-list TOPIC")?;
+        Ok(serde_json::from_str(report.lines().last().unwrap_or_default())?)
     }
 
     fn await_partition(&self, is_right: impl Fn(&Partition) -> bool) -> Result<Partition> {
@@ -152,6 +174,35 @@ fn reassign_partitions(desk: &Desk) -> Result<()> {
     ensure_same("the records after the move", stored.collect(), sent)
 }
 
+/// One replica moves on its broker, and another is added in a chosen directory.
+fn reassign_between_log_dirs(desk: &Desk) -> Result<()> {
+    const TOOL: &str = "reassign-partitions --reassignment-json-file PLAN";
+    let sent = desk.fill(1, 40_000)?;
+    let from = desk.await_partition(|_| true)?.replicas[0];
+    let replicas = [from, (from + 1) % 3];
+    let report = desk.log_dirs()?;
+    let vacant = |id: i32| {
+        let broker = report["brokers"].as_array()?.iter().find(|it| it["broker"] == id)?;
+        let directories = broker["logDirs"].as_array()?.iter();
+        directories.rev().find(|it| it["partitions"][0].is_null()).map(|it| &it["logDir"])
+    };
+    let wanted = replicas.map(vacant);
+    let topic = &desk.target.topic;
+    let plan = json!({"topic": topic, "partition": 0, "replicas": replicas, "log_dirs": wanted});
+    fs::write(&desk.plan, json!({"version": 1, "partitions": [plan]}).to_string())?;
+
+    let execute = format!("{TOOL} --execute --additional --replica-alter-log-dirs-throttle");
+    desk.expect(&format!("{execute} 1000"), &["Successfully started moving log directory"])?;
+    desk.expect("log-dirs --describe --topic-list TOPIC", &[r#""isFuture":true"#])?;
+    desk.run(&format!("{execute} 100000000"))?;
+    let done = replicas.map(|id| format!("replica {topic}-0-{id} completed successfully"));
+    wait::until("the tool sees both replicas in their directories", PATIENCE, || {
+        desk.expect(&format!("{TOOL} --verify"), &[&done[0], &done[1], "Clearing broker-level"])
+    })?;
+    let stored = Franz::local()?.dump(&desk.target)?.into_iter().map(|record| record.value);
+    ensure_same("the records after the move", stored.collect(), sent)
+}
+
 fn leader_election(desk: &Desk) -> Result<()> {
     let sent = desk.fill(3, 10)?;
     let before = desk.await_partition(|_| true)?;
@@ -169,11 +220,12 @@ fn leader_election(desk: &Desk) -> Result<()> {
 
 fn delete_records_get_offsets_and_log_dirs(desk: &Desk) -> Result<()> {
     let sent = desk.fill(3, 100)?;
-    let report = desk.run("log-dirs --describe --topic-list TOPIC")?;
-    let report: Value = serde_json::from_str(report.lines().last().unwrap_or_default())?;
+    let report = desk.log_dirs()?;
     let value_bytes = sent.concat().len() as u64;
     for broker in 0..3 {
-        let replica = &report["brokers"][broker]["logDirs"][0]["partitions"][0];
+        let mut replicas =
+            (0..2).map(|at| &report["brokers"][broker]["logDirs"][at]["partitions"][0]);
+        let replica = replicas.find(|replica| !replica.is_null()).unwrap_or_default();
         let is_named = replica["partition"] == format!("{}-0", desk.target.topic);
         ensure!(is_named && replica["size"].as_u64() > Some(value_bytes), "it reports {report}");
     }
@@ -244,4 +296,35 @@ fn features(desk: &Desk) -> Result<()> {
     await_level(0)?;
     desk.expect("features upgrade --feature group.version=1", &["was upgraded to 1"])?;
     await_level(1)
+}
+
+fn bootstrap_controller(desk: &Desk) -> Result<()> {
+    desk.expect("cluster list-endpoints CONTROLLER", &["\n0 ", "\n1 ", "\n2 ", " controller\n"])?;
+    desk.expect("features CONTROLLER describe", &["kraft.version SupportedMinVersion: 0"])?;
+    let configs = "configs CONTROLLER --entity-type brokers --entity-name 1";
+    desk.run(&format!("{configs} --alter --add-config log.retention.ms=86400000"))?;
+    wait::until("the setting shows", PATIENCE, || {
+        desk.expect(&format!("{configs} --describe"), &["log.retention.ms=86400000"])
+    })?;
+
+    let tool = "metadata-quorum CONTROLLER";
+    let row_of_node_0 = || {
+        let table = desk.run(&format!("{tool} describe --replication"))?;
+        let row = table.lines().find(|row| row.starts_with("0 "));
+        row.map(str::to_owned).with_context(|| format!("node 0 is not in {table}"))
+    };
+    let row = row_of_node_0()?;
+    let directory = row.split(' ').nth(1).context("the row has no directory id")?;
+    let leaver = format!("--controller-id=0 --controller-directory-id={directory}");
+    desk.expect(&format!("{tool} remove-controller {leaver}"), &["Removed"])?;
+    wait::until("node 0 observes", PATIENCE, || ensure_mentions(&row_of_node_0()?, &["Observer"]))?;
+
+    let own = fs::read_to_string(&desk.properties)?;
+    let directories = own.lines().filter_map(|line| line.strip_prefix("log.dirs=")).next_back();
+    let first = directories.and_then(|list| list.split(',').next()).context("log.dirs is unset")?;
+    fs::write(&desk.plan, format!("{own}metadata.log.dir={first}/quorum\n"))?;
+    desk.expect(&format!("{tool} --command-config PLAN add-controller"), &["Added controller 0"])?;
+    let row = row_of_node_0()?;
+    ensure!(row.ends_with("Follower") || row.ends_with("Leader"), "node 0 is {row}");
+    Ok(())
 }
