@@ -10,6 +10,8 @@ use tokio::runtime::event_loop::EventLoop;
 use tokio::runtime::{Builder, Handle, RngSeed, UnhandledPanic};
 
 const TASKS_PER_TICK: usize = 1024;
+/// Tasks that never wait would otherwise hang the run, since no time passes until they do.
+const MOST_TICKS_AT_ONCE: usize = 1_000_000;
 
 /// A millisecond in which no task has anything to do costs next to nothing.
 pub struct Executor {
@@ -69,15 +71,17 @@ impl Executor {
         drop(context);
 
         let waker = Waker::from(self.alarm.clone());
-        let sleep = loop {
+        for _ in 0..MOST_TICKS_AT_ONCE {
             self.alarm.0.store(false, Relaxed);
             self.event_loop
                 .tick_with(TASKS_PER_TICK, || foreground(&mut Context::from_waker(&waker)));
             let sleep = self.event_loop.next_sleep();
             if sleep != Some(Duration::ZERO) && !self.alarm.0.load(Relaxed) {
-                break sleep;
+                let sleep_ms = sleep.map_or(u64::MAX, |sleep| sleep.as_millis() as u64);
+                self.next_timer_ms = now_ms.saturating_add(sleep_ms);
+                return;
             }
-        };
-        self.next_timer_ms = sleep.map_or(u64::MAX, |sleep| now_ms + sleep.as_millis() as u64);
+        }
+        panic!("a task is spinning");
     }
 }

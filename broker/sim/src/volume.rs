@@ -14,7 +14,7 @@ const WORKS: &str = "the disk is working";
 /// A whole disk at one moment: each path with its bytes, or with none if it is a folder.
 pub struct Snapshot(Vec<(PathBuf, Option<Vec<u8>>)>);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Damage {
     Remove,
     /// Cuts the file at a place that the seed chooses.

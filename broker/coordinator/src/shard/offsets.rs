@@ -103,6 +103,12 @@ impl Shard {
         self.consumer(group_id).map_or(Ok(()), |group| group.admit_fetch(member_id, epoch))
     }
 
+    /// Writes a record that changes nothing. An answer that waits for it cannot come from a
+    /// coordinator that has been replaced and has yet to hear of it.
+    pub fn confirm(&self, step: &mut Step) {
+        step.records.push(Record::offset("", "", 0, None));
+    }
+
     /// Deletes the offsets of those `partitions` whose topic no member reads.
     pub fn delete_offsets(
         &mut self,

@@ -2,12 +2,13 @@
 //!
 //! A null list of topics means all of them. Version 10 names topics by id. Version 1 has no place
 //! for a group's error, so each partition repeats it. From version 7 a client may ask for stable
-//! offsets, and must then retry a partition that an open transaction may yet change.
+//! offsets, and must then retry a partition that an open transaction may yet change. Consumers
+//! do, and resume from the answer, so it is given only once the replicas have confirmed our lead.
 
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
-use klamm_coordinator::{Committed, Offsets};
+use klamm_coordinator::{Committed, Offsets, Shard, Step};
 use klamm_metadata::{Image, Topic};
 use klamm_protocol::ResponseError;
 use klamm_protocol::messages::offset_fetch_request::{
@@ -59,16 +60,19 @@ async fn fetch(
 ) -> OffsetFetchResponseGroup {
     let read = async {
         let coordinator = call.broker.groups.coordinator(&asked.group_id)?;
-        let read = coordinator.settle(|shard, _| {
+        let read = |shard: &mut Shard, step: &mut Step| {
             shard.admit_fetch(&asked.group_id, asked.member_id.as_deref(), asked.member_epoch)?;
+            if wants_stable {
+                shard.confirm(step);
+            }
             let (image, none) = (call.broker.cluster.image(), Offsets::default());
             let offsets = shard.offsets(&asked.group_id).unwrap_or(&none);
             Ok::<_, ResponseError>(match &asked.topics {
                 Some(topics) => chosen(call, &image, offsets, topics, wants_stable),
                 None => all(&image, offsets, wants_stable),
             })
-        });
-        read.await?
+        };
+        if wants_stable { coordinator.write(read).await? } else { coordinator.settle(read).await? }
     };
     let group = OffsetFetchResponseGroup::default().with_group_id(asked.group_id.clone());
     match read.await {

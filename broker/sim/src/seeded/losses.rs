@@ -2,23 +2,21 @@
 //! that have three, and the next only after every copy has been seen intact again.
 
 use std::path::Path;
+use std::time::Duration;
 
 use klamm_protocol::NodeId;
 
 use super::Nemesis;
-use crate::Damage::{self, Flip, Remove, Truncate};
+use crate::CLIENTS;
+use crate::Damage::{Flip, Remove, Truncate};
 
 const COPIES: usize = 3;
+/// Some rounds pass over a segment that is changing.
+const SCRUB_ROUNDS: f64 = 3.0;
 
-/// By the ending of a file's name.
-const DAMAGES: [(&str, &[Damage]); 6] = [
-    (".log", &[Remove, Truncate]),
-    (".index", &[Remove, Truncate]),
-    (".timeindex", &[Remove, Truncate]),
-    (".txnindex", &[Remove, Truncate]),
-    ("/checkpoint", &[Remove, Truncate, Flip]),
-    ("/journal", &[Remove, Truncate, Flip]),
-];
+/// The endings of files' names, with those that are worth damaging more often repeated.
+const ENDINGS: [&str; 8] =
+    [".log", ".log", ".log", ".index", ".timeindex", ".txnindex", "/checkpoint", "/journal"];
 
 impl Nemesis<'_> {
     fn votes(&self, node: NodeId) -> bool {
@@ -41,13 +39,14 @@ impl Nemesis<'_> {
 
     pub(super) fn damage(&mut self, node: NodeId) -> Option<()> {
         self.may_lose(node)?;
-        let (ending, damages) = self.pick(&DAMAGES);
+        let (ending, damage) = (self.pick(&ENDINGS), self.pick(&[Remove, Truncate, Flip]));
         let matches = |path: &Path| path.to_string_lossy().ends_with(ending);
         let files = self.cluster.files(node);
         let files: Vec<_> = files.iter().filter(|path| matches(path)).collect();
-        let (path, damage) = ((!files.is_empty()).then(|| self.pick(&files))?, self.pick(damages));
-        // Damage to the journal's last commit looks like a write that was torn.
-        let is_silent = ending == "/journal";
+        let path = (!files.is_empty()).then(|| self.pick(&files))?;
+        // A start checks only the sizes of segments, and takes damage to the journal's last commit
+        // for a torn write. Either leaves the node in the position of one from an old snapshot.
+        let is_silent = ending == "/journal" || (damage == Flip && ending != "/checkpoint");
         if is_silent {
             self.restore_health();
         }
@@ -56,9 +55,24 @@ impl Nemesis<'_> {
         self.cluster.failing.insert(node, None);
         (self.has_spare_copies, self.damaged) = (false, Some(node));
         if is_silent {
+            self.await_scrub(node);
             self.restore_health();
         }
         Some(())
+    }
+
+    /// Clients are kept away meanwhile. It is they who check what they fetch, and would stop.
+    fn await_scrub(&mut self, node: NodeId) {
+        self.cluster.cut_one_way(CLIENTS, node);
+        self.cluster.restart(node);
+        for _ in 0..600 {
+            let rounds = self.cluster.metric(node, "klamm_scrubs_total");
+            if rounds.is_none_or(|rounds| rounds >= SCRUB_ROUNDS) {
+                return;
+            }
+            self.cluster.run_for(Duration::from_millis(100));
+        }
+        panic!("node {node} does not scrub its logs");
     }
 
     /// A voter that forgets its votes is beyond what Raft promises, so none is rolled back.

@@ -20,6 +20,8 @@ pub struct Nemesis<'a> {
     pub(super) has_spare_copies: bool,
     /// A node that may refuse to start, and then gets a new disk.
     pub(super) damaged: Option<NodeId>,
+    /// Nodes with a failed directory, which a restart brings back.
+    pub(super) limping: Vec<NodeId>,
     pub(super) snapshot: Option<(NodeId, Snapshot)>,
     /// Each run has only some kinds of fault, so that those meet more often.
     strikes: Vec<Strike>,
@@ -33,8 +35,8 @@ impl<'a> Nemesis<'a> {
         let percent = pick(&cluster.entropy, &[25, 50, 100]);
         let mut strikes = STRIKES.to_vec();
         strikes.retain(|(name, _)| *name == STRIKES[0].0 || cluster.entropy.chance(percent));
-        let (counts, has_spare_copies, damaged, snapshot) = Default::default();
-        Self { cluster, counts, partitions, has_spare_copies, damaged, snapshot, strikes }
+        let (counts, has_spare_copies, damaged, limping, snapshot) = Default::default();
+        Self { cluster, counts, partitions, has_spare_copies, damaged, limping, snapshot, strikes }
     }
 
     pub fn strike(&mut self) {
@@ -77,6 +79,7 @@ impl<'a> Nemesis<'a> {
     /// Mends everything, and runs until every replica is in sync.
     pub fn restore_health(&mut self) {
         self.heal();
+        self.limping.drain(..).for_each(|node| self.cluster.kill(node));
         // A write that has just failed may be about to end a process.
         self.cluster.run_for(Duration::from_millis(50));
         let is_any_down =
@@ -124,8 +127,12 @@ impl<'a> Nemesis<'a> {
 }
 
 fn is_whole(cluster: &Cluster) -> bool {
-    let mut partitions = cluster.image().topics().flat_map(|topic| &topic.partitions);
-    partitions.all(|it| it.isr.len() == it.replicas.len())
-        && !cluster.nodes.keys().any(|node| cluster.is_stopping(*node))
+    let partitions = || cluster.image().topics().flat_map(|topic| topic.partitions_with_ids());
+    let has_flaw = |node: NodeId| {
+        let mut logs = partitions().filter_map(|(id, _)| cluster.monitor(node).log(id));
+        logs.any(|log| log.flaw().is_some())
+    };
+    partitions().all(|(_, it)| it.isr.len() == it.replicas.len())
         && cluster.is_healthy()
+        && !cluster.nodes.keys().any(|node| cluster.is_stopping(*node) || has_flaw(*node))
 }

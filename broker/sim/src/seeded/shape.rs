@@ -22,10 +22,12 @@ const SHAPES: [(NodeId, NodeId); 12] = [
 ];
 
 /// Each key with the values that a seed may give it.
-const BROKER_SETTINGS: [(&str, &[&str]); 13] = [
-    ("log.dirs", &["/data", "/data", "/data", "/data,/more"]),
+const BROKER_SETTINGS: [(&str, &[&str]); 15] = [
+    ("log.dirs", &["/data", "/data", "/data,/more"]),
     ("klamm.journal.bytes", &["1048576", "1048576", "2097152"]),
     ("klamm.memory.bytes", &["1048576", "1048576", "8388608"]),
+    ("klamm.scrub.interval.ms", &["700", "2000"]),
+    ("klamm.scrub.bytes.per.second", &["4194304", "100000000"]),
     ("log.roll.ms", &["500", "1500", "5000", "3600000"]),
     ("log.index.interval.bytes", &["100", "4096"]),
     ("log.cleaner.backoff.ms", &["200", "1000"]),

@@ -1,8 +1,13 @@
 //! The kinds of fault. Those that destroy synced data are in `losses.rs`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use klamm_protocol::NodeId;
+use klamm_protocol::messages::AlterReplicaLogDirsRequest;
+use klamm_protocol::messages::alter_replica_log_dirs_request::{
+    AlterReplicaLogDir, AlterReplicaLogDirTopic,
+};
 
 use super::Nemesis;
 use super::shape::some_brokers;
@@ -13,7 +18,7 @@ use crate::{CLIENTS, Cluster};
 pub type Strike = (&'static str, fn(&mut Nemesis<'_>, NodeId) -> Option<()>);
 
 /// The first is always possible.
-pub const STRIKES: [Strike; 26] = [
+pub const STRIKES: [Strike; 28] = [
     ("power cut during a write", |it, node| it.cut_power_mid_write(&[node])),
     ("power cut", |it, node| it.act(Cluster::power_cut, node)),
     ("power cut on every node", |it, _| it.cut_power_mid_write(&it.cluster.nodes())),
@@ -32,6 +37,7 @@ pub const STRIKES: [Strike; 26] = [
     ("reset connections", |it, node| it.act(Cluster::reset_connections, node)),
     ("stalled disk", |it, node| it.act(Cluster::stall_disk, node)),
     ("failed disk", |it, node| it.fail_disk(node)),
+    ("failed directory", |it, node| it.fail_directory(node)),
     ("full disk", |it, node| it.fill_disk(node)),
     ("full disk on every node", |it, _| it.everywhere(|it, node| it.fill_disk(node))),
     ("wiped disk", |it, node| it.wipe(node)),
@@ -39,6 +45,7 @@ pub const STRIKES: [Strike; 26] = [
     ("old snapshot", |it, _| it.roll_back(false)),
     ("old snapshot after a blackout", |it, _| it.roll_back(true)),
     ("reassignment", |it, _| it.reassign()),
+    ("move between directories", |it, node| it.move_log(node)),
     ("preferred election", |it, _| it.elect()),
 ];
 
@@ -115,6 +122,37 @@ impl Nemesis<'_> {
         self.let_a_disk_die(&[node]);
         self.run_for_up_to(1000);
         self.act(Cluster::kill, node)
+    }
+
+    /// One of a broker's directories, if it has several.
+    fn pick_directory(&self, node: NodeId) -> Option<PathBuf> {
+        let config = &self.cluster.nodes[&node].config;
+        let all: Vec<_> = config.log_dirs.iter().collect();
+        (config.roles.broker && all.len() > 1).then(|| self.pick(&all).into())
+    }
+
+    /// The process goes on without it, unless it is the last or holds the quorum's files.
+    fn fail_directory(&mut self, node: NodeId) -> Option<()> {
+        let path = self.pick_directory(node).filter(|_| self.cluster.is_running(node))?;
+        self.cluster.afflict(node, &format!("lost {}", path.display())).disk.fail_under(path);
+        self.cluster.failing.entry(node).or_default();
+        self.limping.push(node);
+        Some(())
+    }
+
+    fn move_log(&mut self, node: NodeId) -> Option<()> {
+        let path = self.pick_directory(node)?.display().to_string();
+        self.cluster.afflict(node, &format!("asked to move its logs to {path}"));
+        let topics = self.partitions.iter().map(|it| {
+            let topic = AlterReplicaLogDirTopic::default().with_name(it.wire_name());
+            topic.with_partitions(vec![it.index])
+        });
+        let wish = AlterReplicaLogDir::default().with_path(path.into());
+        let request = AlterReplicaLogDirsRequest::default()
+            .with_dirs(vec![wish.with_topics(topics.collect())]);
+        let client = self.cluster.client();
+        self.cluster.spawn(patiently(async move { Ok(client.call(node, 2, &request).await?) }));
+        Some(())
     }
 
     /// Disk jobs take no simulated time, so only a disk that dies first is caught inside one.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use klamm_protocol::ResponseError::*;
-use klamm_protocol::messages::ProduceRequest;
+use klamm_protocol::messages::{FindCoordinatorRequest, ProduceRequest};
 use klamm_sim::client::produced;
 
 use super::requests::abort_request;
@@ -182,4 +182,31 @@ fn a_reply_trimmed_to_size_has_no_gap_and_still_names_its_aborts() {
     for max_bytes in [1, 300, 800] {
         assert_eq!(committed_in_steps(&mut cluster, orders, max_bytes), values);
     }
+}
+
+#[test]
+fn a_replaced_group_coordinator_does_not_give_a_consumer_an_old_offset() {
+    let sim = sim(12).controllers(1).set("offsets.topic.num.partitions", 1);
+    let (mut cluster, orders, mut writer) = begin(sim, SECOND);
+    let find = FindCoordinatorRequest::default().with_key("billing".into());
+    let client = cluster.client();
+    cluster.block_on(insist(&client, 3, &find, |it| Refusal::check(it.error_code))).unwrap();
+    let (offsets, fetch) =
+        (cluster.internal_partitions()[0], client::offset_fetch("billing", orders));
+    cluster.block_on(writer.commit_offset("billing", orders, 1)).unwrap();
+    cluster.block_on(writer.end(true)).unwrap();
+    await_state(&mut cluster, "pay", "CompleteCommit");
+
+    // The old coordinator is deposed before any request can show it that.
+    let old = cluster.leader(offsets).unwrap();
+    cluster.isolate(old);
+    cluster.run_until("another coordinates", |c| c.leader(offsets).is_some_and(|it| it != old));
+    let new = cluster.leader(offsets).unwrap();
+    cluster.run_for(Duration::from_millis(500));
+    let committed = cluster.request(new, 8, client::offset_commit("billing", orders, 2));
+    assert_eq!(committed.topics[0].partitions[0].error_code, 0);
+
+    let stale = client::offset_fetched(cluster.request(old, 7, fetch.clone()));
+    assert!(stale.is_err_and(Refusal::is_retriable), "{stale:?}");
+    assert_eq!(client::offset_fetched(cluster.request(new, 7, fetch)), Ok(2));
 }
