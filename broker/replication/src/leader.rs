@@ -49,6 +49,8 @@ pub struct Leader {
     proposed: Option<Vec<NodeId>>,
     quiet_until: Time,
     unreached_since: Option<Time>,
+    /// When a write was first refused for lack of space, if none has been stored since.
+    full_since: Option<Time>,
     log_end: i64,
     high_watermark: i64,
     /// One for each replica, ours included: we too count only what we have synced.
@@ -72,6 +74,7 @@ impl Leader {
             proposed: None,
             quiet_until: now,
             unreached_since: None,
+            full_since: None,
             log_end,
             high_watermark,
             replicas: Vec::new(),
@@ -121,7 +124,7 @@ impl Leader {
         for replica in self.replicas.iter_mut().filter(|replica| replica.holds(self.log_end)) {
             replica.restart_clocks(now, log_end);
         }
-        self.log_end = log_end;
+        (self.log_end, self.full_since) = (log_end, None);
     }
 
     /// A follower whose log is a prefix of ours starts a stream.
@@ -233,6 +236,24 @@ impl Leader {
         } else {
             None
         }
+    }
+
+    /// A write was refused because our disk is full. If that lasts, asks to be replaced, but only
+    /// by replicas that could take the write: disks often fill together.
+    pub fn on_full(&mut self, now: Time, has_room: impl Fn(NodeId) -> bool) -> Option<Proposal> {
+        let has_lasted = now - *self.full_since.get_or_insert(now) > STALL_LIMIT;
+        let mut others = self.assignment.isr.iter().copied().filter(|node| *node != self.us);
+        let others_suffice = others.clone().count() >= self.min_isr() && others.all(has_room);
+        (has_lasted && others_suffice && self.may_propose(now)).then(|| {
+            self.quiet_until = now + STALL_LIMIT;
+            Proposal::Resign
+        })
+    }
+
+    /// Whether writes are waiting for a replica that only the controller can remove.
+    pub fn is_held_up(&self, now: Time) -> bool {
+        (self.replicas.iter())
+            .any(|replica| self.is_in_sync(replica.node) && replica.is_stalled(now, self.log_end))
     }
 
     /// The controller has decided on our ISR, and `on_assignment` has been told the outcome.

@@ -37,6 +37,12 @@ impl<'a> LeaderHints<'a> {
             TopicRef::Id(id) => self.image.topic_by_id(*id),
         };
         let partition = topic?.partition(index)?;
+        // A stranded leader's metadata still names it, and that is what the client must not trust.
+        if error_code == stale[0].code()
+            && partition.leader == Some(self.call.broker.config.node_id)
+        {
+            return None;
+        }
         self.named.insert(partition.leader?);
         Some((partition.leader?, partition.leader_epoch))
     }

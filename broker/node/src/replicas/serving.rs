@@ -62,8 +62,8 @@ impl Partition {
     pub fn append(&self, append: Append) -> Result<Appended, Failure> {
         let Append { batch, header, acks, leader_epoch, expects_start, transaction } = append;
         self.serving(leader_epoch.unwrap_or(NO_EPOCH), |leading| {
-            if acks == Acks::All && !leading.leader.has_min_isr() {
-                return Err(self.too_few_replicas(leading));
+            if acks == Acks::All {
+                self.check_can_commit(leading)?;
             }
             let offsets = self.log.offsets();
             let sequence = if expects_start {
@@ -105,9 +105,7 @@ impl Partition {
         let Ending { producer: Producer { id, epoch }, marker, bumps_epoch } = ending;
         let batch = marker.batch(id, epoch, now_ms);
         self.serving(leader_epoch.unwrap_or(NO_EPOCH), |leading| {
-            if !leading.leader.has_min_isr() {
-                return Err(self.too_few_replicas(leading));
-            }
+            self.check_can_commit(leading)?;
             self.log.check_marker(id, epoch, marker, bumps_epoch).map_err(out_of_sequence)?;
             let offsets = self.log.offsets();
             let end = self.extend(leading, batch, offsets.end, 1)?;
@@ -164,6 +162,15 @@ impl Partition {
             let offsets = self.log.offsets();
             Ok(leading.awaiting_commit.wait_for(offsets.end, offsets.high_watermark))
         })
+    }
+
+    fn check_can_commit(&self, leading: &Leading) -> Result<(), Failure> {
+        if leading.is_stranded {
+            let message = "this broker reaches neither its followers nor a controller; \
+                           ask another broker who leads";
+            return Err(Failure::new(ResponseError::NotLeaderOrFollower, message));
+        }
+        if leading.leader.has_min_isr() { Ok(()) } else { Err(self.too_few_replicas(leading)) }
     }
 
     fn too_few_replicas(&self, leading: &Leading) -> Failure {
