@@ -106,7 +106,8 @@ fn connection(stream: TcpStream, mut remote: SocketAddr) -> Connection {
     // An IPv4 client of an IPv6 listener is known by its IPv4 address.
     remote.set_ip(remote.ip().to_canonical());
     let (reader, writer) = stream.into_split();
-    Connection { reader: Box::new(reader), writer: Box::new(RealSink(writer)), remote }
+    let writer = Box::new(RealSink { half: writer, has_spoken: false });
+    Connection { reader: Box::new(reader), writer, remote }
 }
 
 pub struct RealListener(pub TcpListener);
@@ -131,7 +132,27 @@ fn check_reserve(stream: &TcpStream, limit: u64) -> io::Result<()> {
     Ok(())
 }
 
-struct RealSink(OwnedWriteHalf);
+struct RealSink {
+    half: OwnedWriteHalf,
+    has_spoken: bool,
+}
+
+impl RealSink {
+    fn speaking(&mut self) -> Pin<&mut OwnedWriteHalf> {
+        self.has_spoken = true;
+        Pin::new(&mut self.half)
+    }
+}
+
+/// A connection that ends without a word, as on a broker that is starting or stopping, is reset.
+/// franz-go then tries another broker. It takes a plain close for a lack of TLS, and fails its writes.
+impl Drop for RealSink {
+    fn drop(&mut self) {
+        if !self.has_spoken {
+            let _already_gone = rustix::net::connect_unspec(self.half.as_ref());
+        }
+    }
+}
 
 impl Sink for RealSink {
     fn send_file<'a>(&'a mut self, range: &'a FileRange) -> BoxFuture<'a, io::Result<()>> {
@@ -139,7 +160,7 @@ impl Sink for RealSink {
             let Some(file) = range.file.descriptor() else {
                 return self.write_all(&range.read()?).await;
             };
-            let stream: &TcpStream = self.0.as_ref();
+            let stream: &TcpStream = OwnedWriteHalf::as_ref(self.speaking().get_mut());
             let (mut position, end) = (range.position, range.position + range.bytes as u64);
             while position < end {
                 let bytes = (end - position) as usize;
@@ -159,7 +180,7 @@ impl AsyncWrite for RealSink {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(context, bytes)
+        self.speaking().poll_write(context, bytes)
     }
 
     fn poll_write_vectored(
@@ -167,7 +188,7 @@ impl AsyncWrite for RealSink {
         context: &mut Context<'_>,
         buffers: &[io::IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write_vectored(context, buffers)
+        self.speaking().poll_write_vectored(context, buffers)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -179,7 +200,7 @@ impl AsyncWrite for RealSink {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(context)
+        Pin::new(&mut self.half).poll_shutdown(context)
     }
 }
 
@@ -199,6 +220,18 @@ mod tests {
         check_reserve(&stream, 2 * number).unwrap();
         let refusal = check_reserve(&stream, number + number / 3).unwrap_err();
         assert!(refusal.to_string().contains("raise the limit on open files"));
+    }
+
+    #[tokio::test]
+    async fn only_a_connection_that_was_never_answered_is_reset() {
+        let listener = bind((Ipv4Addr::LOCALHOST, 0).into(), SocketOptions::default()).unwrap();
+        for (answer, ending) in [("", Err(ErrorKind::ConnectionReset)), ("hello", Ok(5))] {
+            let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+            let (stream, remote) = listener.accept().await.unwrap();
+            connection(stream, remote).writer.write_all(answer.as_bytes()).await.unwrap();
+            let read = client.read_to_end(&mut Vec::new()).await;
+            assert_eq!(read.map_err(|error| error.kind()), ending);
+        }
     }
 
     #[tokio::test]
