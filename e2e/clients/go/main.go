@@ -59,12 +59,16 @@ type target struct {
 	brokers string
 	topic   string
 	verbose bool
+	// expectsFaults leaves out the warnings.
+	expectsFaults bool
 }
 
 func (to target) client(options ...kgo.Opt) (*kgo.Client, error) {
 	level := kgo.LogLevelWarn
 	if to.verbose {
 		level = kgo.LogLevelDebug
+	} else if to.expectsFaults {
+		level = kgo.LogLevelError
 	}
 	return kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(strings.Split(to.brokers, ",")...),

@@ -26,6 +26,8 @@ func (to target) impatientClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProducerLinger(0),
 		kgo.UnknownTopicRetries(-1),
+		// By default, a broker that dies during a handshake is taken for one that wants TLS.
+		kgo.AlwaysRetryEOF(),
 		kgo.StopProducerOnDataLossDetected(),
 	}, options)...)
 }
@@ -50,21 +52,23 @@ func gaps(flags *flag.FlagSet) func(context.Context, target) error {
 	partitions := flags.Int("partitions", 1, "how many partitions the topic has")
 	pause := flags.Duration("pause", 10*time.Millisecond, "the time between two writes to a partition")
 	return func(ctx context.Context, to target) error {
-		client, err := to.impatientClient(kgo.MaxBufferedRecords(1 << 20))
+		to.expectsFaults = true
+		client, err := to.impatientClient()
 		if err != nil {
 			return err
 		}
 		meter := gapMeter{acknowledgedAt: make([]time.Time, *partitions), sentAt: make([]time.Time, *partitions)}
-		go func() {
-			for range time.Tick(*pause) {
-				for partition := range int32(*partitions) {
+		for partition := range int32(*partitions) {
+			// One write at a time: the client tries each queued request on a silent broker in turn,
+			// and its search for the new leader would wait behind them all.
+			go func() {
+				for range time.Tick(*pause) {
 					sentAt := time.Now()
-					client.Produce(ctx, &kgo.Record{Partition: partition, Value: make([]byte, 200)}, func(_ *kgo.Record, err error) {
-						meter.note(partition, sentAt, time.Now(), err)
-					})
+					result := client.ProduceSync(ctx, &kgo.Record{Partition: partition, Value: make([]byte, 200)})
+					meter.note(partition, sentAt, time.Now(), result.FirstErr())
 				}
-			}
-		}()
+			}()
+		}
 		return eachOrder(func() (any, error) {
 			// A signal that was sent just before the order has surely arrived by then.
 			after := time.Now().Add(200 * time.Millisecond)
@@ -117,6 +121,7 @@ func flood(flags *flag.FlagSet) func(context.Context, target) error {
 	partitions := flags.Int("partitions", 1, "how many partitions the topic has")
 	mebibytes := flags.Int("mebibytes", 1, "the amount")
 	return func(ctx context.Context, to target) error {
+		to.expectsFaults = true
 		client, err := to.client(
 			kgo.RecordPartitioner(kgo.ManualPartitioner()),
 			kgo.ProducerBatchCompression(kgo.NoCompression()),
@@ -155,7 +160,8 @@ func probe(flags *flag.FlagSet) func(context.Context, target) error {
 func probeOnce(ctx context.Context, to target, partitions int32) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*patience)
 	defer cancel()
-	client, err := to.impatientClient(kgo.WithLogger(nil), kgo.ProducerLinger(5*time.Millisecond))
+	to.expectsFaults = true
+	client, err := to.impatientClient(kgo.ProducerLinger(5 * time.Millisecond))
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,8 @@ func (w witnessing) consume(ctx context.Context) error {
 }
 
 func (w witnessing) printGroupOffsets(ctx context.Context, client *kgo.Client, group string) error {
-	offsets, err := kadm.NewClient(client).FetchOffsets(ctx, group)
+	// As a consumer asks. Otherwise a deposed coordinator may answer from memory.
+	offsets, err := kadm.NewClient(client).FetchOffsets(kadm.RequireStable(ctx), group)
 	if err := errors.Join(err, offsets.Error()); err != nil {
 		return err
 	}

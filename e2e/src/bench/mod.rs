@@ -2,7 +2,7 @@
 //! with the same files and client, one after the other. Progress goes to standard error, and a
 //! Markdown report to standard output.
 
-mod failover;
+pub(crate) mod failover;
 mod measure;
 mod report;
 mod restart;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 use rustix::io::Errno;
 use rustix::ioctl::{Opcode, Setter, ioctl};
 
@@ -42,14 +42,15 @@ impl Disk {
         Ok(disk)
     }
 
-    /// Takes every free block, as another user of the filesystem might.
-    pub fn fill(&self) -> Result<()> {
-        self.root()?;
+    /// Takes all that is free now but `spared_bytes`, as another user of the filesystem might.
+    pub fn fill(&self, spared_bytes: u64) -> Result<()> {
+        let free_bytes = fstatvfs(self.root()?)?.f_bavail * BLOCK_BYTES;
         let ballast = File::create(self.ballast())?;
-        // It keeps what it got before it ran out.
-        let outcome = fallocate(&ballast, FallocateFlags::empty(), 0, IMAGE_BYTES);
-        ensure!(outcome == Err(Errno::NOSPC), "filling the disk gave {outcome:?}");
-        Ok(())
+        match fallocate(&ballast, FallocateFlags::empty(), 0, free_bytes - spared_bytes) {
+            // The broker took some meanwhile. The file keeps what it got.
+            Ok(()) | Err(Errno::NOSPC) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// Undoes [`Self::fill`], if there is anything to undo.

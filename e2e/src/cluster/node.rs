@@ -60,7 +60,7 @@ pub struct Node {
     server: Server,
     pub properties: PathBuf,
     log: PathBuf,
-    pub data: PathBuf,
+    data: PathBuf,
     namespace: Option<PathBuf>,
     process: Option<Process>,
 }

@@ -113,7 +113,7 @@ impl Simulator {
     fn start(binary: &Path, length: Duration) -> Result<Self> {
         // It takes all the CPU that it is given, and has no real deadlines.
         let mut command = tethered("nice");
-        command.args(["-n", "19"]).arg(binary).args(["--seconds", &length.as_secs().to_string()]);
+        command.args(["-n", "5"]).arg(binary).args(["--seconds", &length.as_secs().to_string()]);
         Process::spawn(&mut command).map(Self)
     }
 

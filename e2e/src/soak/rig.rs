@@ -18,6 +18,9 @@ const SETTINGS: [&str; 6] = [
     "auto.create.topics.enable=false",
 ];
 
+/// A broker with no space at all, in its reserve or outside it, is entitled to exit.
+const SURVIVAL_BYTES: u64 = 32 << 20;
+
 pub struct Rig {
     // Before the disks, which cannot be unmounted while a node runs.
     pub cluster: Cluster,
@@ -67,10 +70,16 @@ impl Rig {
                 })
             }
             Kind::BrokenLink => self.cluster.network()?.cut(id, &[Host::Node((id + 1) % NODES)]),
-            Kind::FullDisk => disk.fill(),
-            Kind::FullDiskAll => self.disks.iter().try_for_each(Disk::fill),
+            Kind::FullDisk => self.fill_disk(id),
+            Kind::FullDiskAll => (0..NODES).try_for_each(|id| self.fill_disk(id)),
             Kind::Wipe => node.wipe(),
         }
+    }
+
+    /// To the last block, unless the node has yet to remake the reserve that it spent last time.
+    fn fill_disk(&self, id: NodeId) -> Result<()> {
+        let reserve_bytes = self.cluster.nodes[id as usize].reserve_bytes();
+        self.disks[id as usize].fill(SURVIVAL_BYTES.saturating_sub(reserve_bytes))
     }
 
     /// Undoes every fault, and returns once all nodes answer. They may not have caught up.
