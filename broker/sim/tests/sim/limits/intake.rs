@@ -129,3 +129,17 @@ fn a_small_write_does_not_queue_behind_large_ones() {
     let offset = client::produced(cluster.wait(small)).unwrap();
     assert!(offset < 12, "it was stored at {offset}");
 }
+
+#[test]
+fn no_request_is_begun_behind_unanswered_ones_that_take_much_memory() {
+    let (mut cluster, orders) = lone();
+    let small = produce_of(&cluster, orders, 1);
+    let mut wide = small.clone();
+    let missing = PartitionProduceData::default().with_index(1);
+    wide.topic_data[0].partition_data.extend(vec![missing; 33_000]);
+    let frames =
+        [&small, &wide, &small].map(|it| encode_request(it, PRODUCE_VERSION, 1, "").unwrap());
+    cluster.stall_disk(A);
+    let _open = having_sent(&mut cluster, 1, &frames.concat());
+    assert_eq!(cluster.log(A, orders).unwrap().offsets().end, 2);
+}

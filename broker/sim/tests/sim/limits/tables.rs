@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use klamm_protocol::ResponseError::{InvalidRecord, InvalidRequest, KafkaStorageError};
-use klamm_protocol::batch::Builder;
+use klamm_protocol::ResponseError::{
+    InvalidRecord, InvalidRequest, KafkaStorageError, MessageTooLarge,
+};
+use klamm_protocol::batch::{Builder, Codec, recompress};
 use klamm_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use klamm_protocol::messages::produce_request::PartitionProduceData;
 use klamm_protocol::messages::{
@@ -110,4 +112,24 @@ fn an_address_may_have_a_connection_limit_of_its_own() {
         is_served(&mut sim.set("max.connections.per.ip.overrides", overrides).start())
     });
     assert_eq!(served, [true, false]);
+}
+
+#[test]
+fn a_request_whose_batches_grow_too_much_in_the_topics_codec_loses_its_later_ones() {
+    let (mut cluster, _) = lone();
+    let plain = cluster.topic("plain").set("compression.type", "uncompressed").create();
+    let large = client::batch(cluster.now_ms(), [vec![0; 1_000_000]]);
+    let mut small = large[..].into();
+    recompress(&mut small, Codec::Zstd.into(), usize::MAX).unwrap();
+    let mut request = client::produce(plain, large, Acks::All);
+    let batches = &mut request.topic_data[0].partition_data;
+    // The uncompressed ones earn the request the right to decompress the rest.
+    let compressed = batches[0].clone().with_records(Some(small.freeze()));
+    *batches = [vec![batches[0].clone(); 3], vec![compressed; 70]].concat();
+    let response = cluster.request(A, PRODUCE_VERSION, request);
+    let codes = response.responses[0].partition_responses.iter().map(|it| it.error_code);
+    assert_eq!(
+        codes.skip(70).collect::<Vec<_>>(),
+        [0, MessageTooLarge.code(), MessageTooLarge.code()]
+    );
 }
