@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use klamm_protocol::NodeId;
 
-use super::strikes::{STRIKES, Strike};
+use super::strikes::{STRIKES, STRIKES_IN_EVERY_RUN, Strike};
 use crate::{Cluster, Snapshot, Topic, pick};
 
 /// A node may exit once for a full disk and once for damage, and be stopping besides.
@@ -33,8 +33,9 @@ impl<'a> Nemesis<'a> {
         let mut partitions = cluster.internal_partitions();
         partitions.extend(topics.iter().flat_map(|topic| cluster.partitions_of(*topic)));
         let percent = pick(&cluster.entropy, &[25, 50, 100]);
-        let mut strikes = STRIKES.to_vec();
-        strikes.retain(|(name, _)| *name == STRIKES[0].0 || cluster.entropy.chance(percent));
+        let (always, others) = STRIKES.split_at(STRIKES_IN_EVERY_RUN);
+        let chosen = others.iter().filter(|_| cluster.entropy.chance(percent));
+        let strikes: Vec<Strike> = always.iter().chain(chosen).copied().collect();
         let (counts, has_spare_copies, damaged, limping, snapshot) = Default::default();
         Self { cluster, counts, partitions, has_spare_copies, damaged, limping, snapshot, strikes }
     }

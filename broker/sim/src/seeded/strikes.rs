@@ -17,8 +17,11 @@ use crate::{CLIENTS, Cluster};
 /// A name, and what it does to a node. That gives `None` if it cannot be done just now.
 pub type Strike = (&'static str, fn(&mut Nemesis<'_>, NodeId) -> Option<()>);
 
-/// The first is always possible.
-pub const STRIKES: [Strike; 28] = [
+/// The first few are always possible, and reach the states that matter most.
+pub const STRIKES_IN_EVERY_RUN: usize = 2;
+
+pub const STRIKES: [Strike; 29] = [
+    ("isolation until replaced", |it, node| it.depose(node)),
     ("power cut during a write", |it, node| it.cut_power_mid_write(&[node])),
     ("power cut", |it, node| it.act(Cluster::power_cut, node)),
     ("power cut on every node", |it, _| it.cut_power_mid_write(&it.cluster.nodes())),
@@ -78,6 +81,18 @@ impl Nemesis<'_> {
         let other = self.pick(&self.others(node));
         let (from, to) = self.pick(&[(node, other), (other, node)]);
         fault(self.cluster, from, to);
+        Some(())
+    }
+
+    /// Leaves a leader with a tail of its own, while its successor takes other writes.
+    fn depose(&mut self, node: NodeId) -> Option<()> {
+        self.cluster.isolate(node);
+        let (partitions, deadline_ms) = (&self.partitions, self.cluster.now_ms() + 4000);
+        self.cluster.run_until("a leader is replaced", |cluster| {
+            cluster.now_ms() >= deadline_ms
+                || partitions.iter().all(|it| cluster.partition(*it).leader != Some(node))
+        });
+        self.run_for_up_to(1000);
         Some(())
     }
 
