@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
+use klamm_control::Session;
 use klamm_metadata::Image;
 use klamm_protocol::PartitionId;
 use klamm_storage::Log;
@@ -23,11 +24,12 @@ impl Monitor {
         Self::default()
     }
 
-    /// A controller is ready once it votes, and a broker once it is in all its ISRs.
+    /// A controller is ready once it votes or observes, and a broker once it is in all its ISRs.
     pub fn readiness(&self) -> Result<(), String> {
         let services = self.services().ok_or("the node is starting or has stopped")?;
         if let Some(controller) = &services.controller {
             controller.readiness()?;
+            services.session.as_ref().map_or(Ok(()), Session::following)?;
         }
         if services.config.roles.broker {
             self.replicas().ok_or("the broker is recovering its logs")?.readiness()?;
@@ -46,7 +48,7 @@ impl Monitor {
 
     /// The metadata as this node knows it.
     pub fn image(&self) -> Option<Arc<Image>> {
-        let of_controller = || Some(self.services()?.controller.as_ref()?.image());
+        let of_controller = || Some(self.services()?.session.as_ref()?.image());
         self.replicas().map(|replicas| replicas.cluster().image()).or_else(of_controller)
     }
 

@@ -104,6 +104,11 @@ impl Cluster {
         self.invariants.forbids_loss = true;
     }
 
+    /// For a test that turns the quorum's store back, after which offsets and epochs repeat.
+    pub fn forget_metadata(&mut self) {
+        self.invariants = Invariants::default();
+    }
+
     /// Runs client code to its end, within the budget of `run_until`.
     #[track_caller]
     pub fn block_on<T>(&mut self, future: impl Future<Output = T>) -> T {

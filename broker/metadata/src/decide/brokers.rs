@@ -57,6 +57,7 @@ impl Draft {
             settings: process.settings.clone(),
         });
         self.set_state(id, true, false);
+        self.claim_logs(process);
 
         let logs: BTreeMap<_, _> = process.logs.iter().copied().collect();
         let damaged: BTreeSet<_> = process.damaged.iter().collect();
@@ -64,8 +65,10 @@ impl Draft {
             // A log that this disk never created is empty, not lost.
             let log = logs.get(&partition).copied().unwrap_or(LogEnd::EMPTY);
             let is_gone = process.has_lost_directory && !logs.contains_key(&partition);
-            let intact = same_disk && !is_gone && !damaged.contains(&partition);
             self.update(partition, |edit| {
+                // The record of this disk may be among those that a recovery lost.
+                let is_known = same_disk || edit.state.recovering && log.end_offset > 0;
+                let intact = is_known && !is_gone && !damaged.contains(&partition);
                 edit.withdraw(&[id]);
                 edit.note_restart(id, intact.then_some(log));
                 edit.follow_min_isr();
@@ -116,6 +119,8 @@ impl Draft {
                 edit.elect(Patience::Wait);
             });
         }
+        // After a recovery, every partition waits for every broker.
+        self.elect_leaderless();
         Ok(())
     }
 
