@@ -169,6 +169,8 @@ async fn run_broker(
     };
 
     serving.send_replace(None);
+    // New connections are turned away at once, and do not wait as they would for a start.
+    drop(serving);
     replicas.stop();
     store.close();
     if let Some(stopped) = storing.join_next().await {

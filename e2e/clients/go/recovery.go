@@ -53,7 +53,13 @@ func gaps(flags *flag.FlagSet) func(context.Context, target) error {
 	pause := flags.Duration("pause", 10*time.Millisecond, "the time between two writes to a partition")
 	return func(ctx context.Context, to target) error {
 		to.expectsFaults = true
-		client, err := to.impatientClient()
+		// A write still gets two seconds. But the client greets a silent broker several times before
+		// it finds the new leader, and that should not outweigh the brokers' part of the gap.
+		client, err := to.impatientClient(
+			kgo.DialTimeout(requestPatience/2),
+			kgo.RequestTimeoutOverhead(requestPatience/2),
+			kgo.ProduceRequestTimeout(requestPatience*3/2),
+		)
 		if err != nil {
 			return err
 		}
