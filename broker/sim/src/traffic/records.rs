@@ -68,8 +68,8 @@ pub async fn read(
     let max_bytes = client.pick(&[2000, 1 << 20]);
     let mut consumer = Consumer::new(client.clone(), topic, isolation, max_bytes);
     let mut reading = Reading::new();
-    while let Some(records) = shared.stop_reading.run_until_cancelled(consumer.poll()).await {
-        for (place, value) in placed(topic, records) {
+    while !shared.stop_reading.is_cancelled() {
+        for (place, value) in placed(topic, consumer.poll().await) {
             shared.tell(|history| match isolation {
                 Isolation::Uncommitted => history.read(&value, place),
                 Isolation::Committed => history.read_committed(&value, place),
