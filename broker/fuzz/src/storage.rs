@@ -209,3 +209,15 @@ pub fn seeds() -> Vec<Vec<u8>> {
     }
     seeds
 }
+
+#[test]
+fn a_journal_entry_that_holds_no_batch_is_refused_despite_its_checksum() {
+    let (file, (_, journal)) =
+        (0..).zip(&*ORIGINAL).find(|(_, it)| it.0.ends_with("journal")).unwrap();
+    // A batch's format follows its length and leader epoch.
+    let position = journal.windows(5).position(|bytes| bytes == [0, 0, 0, 1, 2]).unwrap() + 4;
+    let [high, low] = ((position % BLOCK_BYTES) as u16).to_be_bytes();
+    let block = (position / BLOCK_BYTES) as u8;
+    assert_eq!(try_reading(&[1, file, block, high, low, 2]), Some(24));
+    assert_eq!(try_reading(&[1, file, block, high, low, 9]), None);
+}

@@ -175,6 +175,25 @@ impl Ledger {
         }
     }
 
+    /// Whether `apply` can make a change that was read from the disk. A checksum shows only that
+    /// it is what was written.
+    pub fn can_apply(&self, change: &Change) -> bool {
+        match change {
+            Change::Append { batch, rolls, .. } => {
+                Header::parse(batch).is_ok() && (*rolls || !self.segments.is_empty())
+            }
+            Change::Truncate { offset, kept: Some(kept) } => {
+                kept.base < *offset && self.segments.iter().rev().any(|it| it.base == kept.base)
+            }
+            Change::Resize(measured) => self.segments.iter().any(|it| it.base == measured.base),
+            Change::Swap(swap) => swap.offsets.0 <= swap.offsets.1,
+            Change::Arrive { part, is_last: true } => {
+                postcard::from_bytes::<Self>(&[&self.arrived, &part[..]].concat()).is_ok()
+            }
+            _ => true,
+        }
+    }
+
     pub fn apply(&mut self, entry: &Entry, mut step: impl FnMut(Step)) {
         self.raise_high_watermark(entry.high_watermark);
         match entry.change {
