@@ -1,5 +1,7 @@
 //! ListGroups: the groups that this broker coordinates, filtered by state and by type.
 
+use std::collections::BTreeSet;
+
 use klamm_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 use klamm_protocol::{ResponseError, StrBytes};
 
@@ -14,13 +16,13 @@ pub async fn handle(call: &Call, request: ListGroupsRequest) -> ListGroupsRespon
             Err(error) => return ListGroupsResponse::default().with_error_code(error.code()),
         }
     }
-    groups.retain(|group| {
-        admits(&request.states_filter, &group.group_state)
-            && admits(&request.types_filter, &group.group_type)
-    });
+    let (states, types) = (filter(&request.states_filter), filter(&request.types_filter));
+    groups.retain(|group| states(&group.group_state) && types(&group.group_type));
     ListGroupsResponse::default().with_groups(groups)
 }
 
-fn admits(filter: &[StrBytes], value: &str) -> bool {
-    filter.is_empty() || filter.iter().any(|wanted| wanted.trim().eq_ignore_ascii_case(value))
+/// A set, since both the groups and the names in a request may be many.
+fn filter(names: &[StrBytes]) -> impl Fn(&str) -> bool {
+    let wanted: BTreeSet<_> = names.iter().map(|name| name.trim().to_ascii_lowercase()).collect();
+    move |name| wanted.is_empty() || wanted.contains(&name.to_ascii_lowercase())
 }

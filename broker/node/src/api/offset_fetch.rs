@@ -77,6 +77,10 @@ async fn fetch(
     let group = OffsetFetchResponseGroup::default().with_group_id(asked.group_id.clone());
     match read.await {
         Ok(topics) => group.with_topics(topics),
+        // Java's consumer before 3.9 fails on this one, and retries the other.
+        Err(ResponseError::CoordinatorNotAvailable) => {
+            group.with_error_code(ResponseError::NotCoordinator.code())
+        }
         Err(error) => group.with_error_code(error.code()),
     }
 }

@@ -21,6 +21,10 @@ pub async fn handle(call: &Call, request: SyncGroupRequest) -> SyncGroupResponse
     match synced.await {
         Ok(Reply::Sync(response)) => response,
         Ok(Reply::Join(_)) => unreachable!("a sync is answered as one"),
+        // Java's consumer fails on this one. A new coordinator knows no rebalance under way anyway.
+        Err(ResponseError::CoordinatorLoadInProgress) => {
+            SyncGroupResponse::default().with_error_code(ResponseError::RebalanceInProgress.code())
+        }
         Err(error) => SyncGroupResponse::default().with_error_code(error.code()),
     }
 }

@@ -326,7 +326,7 @@ fn an_isolated_coordinator_acknowledges_nothing_and_shows_nothing_unreplicated()
 
     cluster.isolate(stale.coordinator);
     assert_eq!(stale.commit(cluster, orders, 2), CoordinatorNotAvailable.code());
-    assert_eq!(stale.fetch(cluster, Some(orders)), Err(CoordinatorNotAvailable.code()));
+    assert_eq!(stale.fetch(cluster, Some(orders)), Err(NotCoordinator.code()));
     let waiting = cluster.begin_request(stale.coordinator, 3, stale.joining());
 
     let mut current = stale.clone();
