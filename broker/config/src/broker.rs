@@ -59,6 +59,8 @@ config_keys! {
         /// Continues a lost quorum from one voter, as [recovery.md](recovery.md) describes. The
         /// controllers print the value. It acts once, on one disk, and may then be left in place.
         klamm_recover_from: Option<String> { "klamm.recover.from", -, Text, AtRestart }
+        /// Stops retention, and the compaction of all but internal topics. A [recovery](recovery.md) sets it for the whole cluster.
+        klamm_cleanup_paused: bool { "klamm.cleanup.paused", "false", Boolean, Immediately }
         /// How many brokers the cluster is meant to have, so that a topic created while they
         /// start still gets its full default replication factor.
         klamm_expected_brokers: Option<usize> { "klamm.expected.brokers", -, int(0), Immediately }
@@ -175,7 +177,11 @@ config_keys! {
         /// How often members on the consumer protocol are told to send a heartbeat.
         group_consumer_heartbeat_interval_ms: i32 { "group.consumer.heartbeat.interval.ms", "5000", int(1), AtRestart }
         /// The least time between two assignments of a group on the consumer protocol.
-        group_consumer_assignment_interval_ms: i32 { "group.consumer.assignment.interval.ms", "1000", int(0), AtRestart }
+        group_consumer_assignment_interval_ms: i32 { "group.consumer.assignment.interval.ms", "1000", int(0), Immediately }
+        /// The least that a group's own `consumer.assignment.interval.ms` may be set to. A lower `group.consumer.assignment.interval.ms` counts as this.
+        group_consumer_min_assignment_interval_ms: i32 { "group.consumer.min.assignment.interval.ms", "0", int(0), AtRestart }
+        /// The most that a group's own `consumer.assignment.interval.ms` may be set to. A higher `group.consumer.assignment.interval.ms` counts as this.
+        group_consumer_max_assignment_interval_ms: i32 { "group.consumer.max.assignment.interval.ms", "15000", int(0), AtRestart }
         /// The most members of one group on the consumer protocol.
         group_consumer_max_size: usize { "group.consumer.max.size", "2147483647", int(1), AtRestart }
         /// The assignors that members on the consumer protocol may ask for. The first is the default.
@@ -278,10 +284,6 @@ config_keys! {
         { "group.consumer.min.heartbeat.interval.ms", "5000", int(1), AtRestart }
         /// The most that a group's own `consumer.heartbeat.interval.ms` may be set to.
         { "group.consumer.max.heartbeat.interval.ms", "15000", int(1), AtRestart }
-        /// The least that a group's own `consumer.assignment.interval.ms` may be set to.
-        { "group.consumer.min.assignment.interval.ms", "0", int(0), AtRestart }
-        /// The most that a group's own `consumer.assignment.interval.ms` may be set to.
-        { "group.consumer.max.assignment.interval.ms", "15000", int(0), AtRestart }
         /// The older name of `offsets.retention.minutes`.
         { "offsets.topic.retention.minutes", -, int(1), AtRestart }
 

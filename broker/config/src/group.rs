@@ -31,12 +31,17 @@ config_keys! {
 impl BrokerConfig {
     /// The settings of a group that has these overrides.
     pub fn group(&self, overrides: &Values) -> GroupConfig {
+        let bounded = |interval_ms: i32| {
+            interval_ms
+                .max(self.group_consumer_min_assignment_interval_ms)
+                .min(self.group_consumer_max_assignment_interval_ms)
+        };
         // Every heartbeat asks, and few groups have any.
         if overrides.is_empty() {
             return GroupConfig {
                 session_timeout_ms: self.group_consumer_session_timeout_ms,
                 heartbeat_interval_ms: self.group_consumer_heartbeat_interval_ms,
-                assignment_interval_ms: self.group_consumer_assignment_interval_ms,
+                assignment_interval_ms: bounded(self.group_consumer_assignment_interval_ms),
             };
         }
         let overrides = Scope::Group.usable(overrides);
@@ -46,6 +51,7 @@ impl BrokerConfig {
         if group.heartbeat_interval_ms >= group.session_timeout_ms {
             group.heartbeat_interval_ms = (group.session_timeout_ms / 3).max(1);
         }
+        group.assignment_interval_ms = bounded(group.assignment_interval_ms);
         group
     }
 

@@ -5,7 +5,7 @@
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use klamm_config::{BrokerConfig, Values};
+use klamm_config::{BrokerConfig, GroupConfig, Values};
 use klamm_coordinator::transactions::{Protocol, TransactionShard};
 use klamm_coordinator::{
     Client, Commit, Committer, Heartbeat, MemberId, Now, Record, Shard, Step, TopicShape, Topics,
@@ -53,8 +53,8 @@ impl Topics for OneTopic {
         (id == ORDERS.id).then_some("orders")
     }
 
-    fn group_settings(&self, _: &str) -> &Values {
-        &self.0
+    fn group_settings(&self, _: &str) -> GroupConfig {
+        CONFIG.group(&self.0)
     }
 }
 

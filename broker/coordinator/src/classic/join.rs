@@ -108,6 +108,10 @@ impl ClassicGroup {
         };
         if is_full || !self.has_room(step, growth_bytes) {
             self.pending.remove(&*request.member_id);
+            if is_full && self.is_collecting_joins() {
+                // Or the others would wait for it until its session ends.
+                self.remove(step, &request.member_id, "the group has reached group.max.size");
+            }
             return Err(ResponseError::GroupMaxSizeReached);
         }
 
@@ -166,7 +170,7 @@ impl ClassicGroup {
         member.adopt(request);
         let limit_ms = step.after(member.rebalance_timeout_ms);
         self.leader.get_or_insert_with(|| id.clone());
-        self.members.insert(id, member);
+        self.put(id, member);
         match &mut self.phase {
             Phase::Empty => {
                 self.protocol_type = request.protocol_type.to_string();
@@ -219,13 +223,13 @@ impl ClassicGroup {
         client: &Client,
         request: &JoinGroupRequest,
     ) {
-        let mut member = self.members.remove(old_id).expect("an instance id's holder is a member");
+        let mut member = self.take(old_id).expect("an instance id's holder is a member");
         member.dismiss(step, old_id, ResponseError::FencedInstanceId);
         member.adopt(request);
         member.keep_alive(step);
         member.client_id = client.id.to_owned();
         member.client_host = client.host.to_owned();
-        self.members.insert(id.clone(), member);
+        self.put(id.clone(), member);
         let was_leader = self.is_leader(old_id);
         if was_leader {
             self.leader = Some(id.clone());

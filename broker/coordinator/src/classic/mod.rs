@@ -61,6 +61,8 @@ pub(crate) struct ClassicGroup {
     protocol: Option<String>,
     leader: Option<String>,
     members: BTreeMap<String, Member>,
+    /// Each static member's id, by its instance id. One LeaveGroup may look up thousands.
+    holders: BTreeMap<String, String>,
     /// Ids handed to clients that have yet to join with them, and when each lapses.
     pending: BTreeMap<String, u64>,
     /// When members that have not asked for their assignment are evicted.
@@ -105,8 +107,21 @@ impl ClassicGroup {
     }
 
     fn holder_of(&self, instance_id: &str) -> Option<&String> {
-        let holds = |member: &Member| member.instance_id.as_deref() == Some(instance_id);
-        self.members.iter().find_map(|(id, member)| holds(member).then_some(id))
+        self.holders.get(instance_id)
+    }
+
+    fn put(&mut self, id: String, member: Member) {
+        self.take(&id);
+        self.holders.extend(member.instance_id.clone().map(|instance| (instance, id.clone())));
+        self.members.insert(id, member);
+    }
+
+    fn take(&mut self, id: &str) -> Option<Member> {
+        let member = self.members.remove(id)?;
+        if let Some(instance_id) = &member.instance_id {
+            self.holders.remove(instance_id);
+        }
+        Some(member)
     }
 
     /// The member that a request comes from, unless it has left or been replaced.
@@ -196,6 +211,15 @@ impl ClassicGroup {
         self.rebalance(step);
     }
 
+    /// A group above a lowered `group.max.size` rebalances, so that its members can commit before
+    /// the last to rejoin are refused.
+    pub(crate) fn finish_loading(&mut self, step: &mut Step, most_members: usize) {
+        self.restart_sessions(step);
+        if self.members.len() > most_members {
+            self.rebalance(step);
+        }
+    }
+
     fn remove_leaver(&mut self, step: &mut Step, who: MemberId) -> Result<(), ResponseError> {
         if self.pending.remove(who.id).is_some() {
             return Ok(());
@@ -212,7 +236,7 @@ impl ClassicGroup {
     }
 
     fn remove(&mut self, step: &mut Step, member_id: &str, reason: &str) {
-        if let Some(mut member) = self.members.remove(member_id) {
+        if let Some(mut member) = self.take(member_id) {
             member.dismiss(step, "", ResponseError::UnknownMemberId);
             step.events.push(format!("{:?} lost member {member_id:?}: {reason}", self.id));
         }

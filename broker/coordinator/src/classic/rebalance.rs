@@ -107,7 +107,7 @@ impl ClassicGroup {
         !doomed.is_empty()
     }
 
-    pub(crate) fn restart_sessions(&mut self, step: &Step) {
+    pub(super) fn restart_sessions(&mut self, step: &Step) {
         for member in self.members.values_mut() {
             member.keep_alive(step);
         }

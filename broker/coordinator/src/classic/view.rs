@@ -70,16 +70,19 @@ impl ClassicGroup {
             };
             (member.id.to_owned(), restored)
         };
-        Self {
+        let mut group = Self {
             phase: if stored.members.is_empty() { Phase::Empty } else { Phase::Stable },
             changed_at_ms: stored.changed_at_ms,
             generation: stored.generation,
             protocol_type: stored.protocol_type.to_owned(),
             protocol: stored.protocol.map(str::to_owned),
             leader: stored.leader.map(str::to_owned),
-            members: stored.members.into_iter().map(restore_member).collect(),
             ..Self::new(id)
+        };
+        for (id, member) in stored.members.into_iter().map(restore_member) {
+            group.put(id, member);
         }
+        group
     }
 
     fn state_name(&self) -> StrBytes {

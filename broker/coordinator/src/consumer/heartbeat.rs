@@ -106,10 +106,11 @@ impl ConsumerGroup {
     }
 
     /// As `find_seat`. A guest cannot say that it is restarting, so its instance id is always free.
+    /// The holder itself joins again when it has missed the answer or been fenced.
     fn admit(&self, config: &BrokerConfig, beat: &Heartbeat) -> Result<String, Failure> {
         let (who, former_id) = (beat.who(), self.find_seat(config, beat.who())?);
         let holder = who.instance_id.and_then(|instance| self.roster.holder_of(instance));
-        let holder = holder.map(|id| &self.roster.members()[id]);
+        let holder = holder.filter(|id| *id != who.id).map(|id| &self.roster.members()[id]);
         if !beat.is_joining() {
             check_epoch(&self.identify(who)?.holding, beat)?;
         } else if holder

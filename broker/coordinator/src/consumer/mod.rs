@@ -53,8 +53,8 @@ pub(crate) struct ConsumerGroup {
     fingerprint: i64,
     /// The group epoch that the members' targets were made for.
     target_epoch: i32,
-    /// No new target is made before this, so that many members who start together share one.
-    retarget_at_ms: u64,
+    /// When a target was last made. The next waits, so that members who start together share one.
+    targeted_at_ms: Option<u64>,
     /// As of the last heartbeat.
     settings: GroupConfig,
     roster: Roster,
@@ -79,7 +79,7 @@ impl ConsumerGroup {
             epoch: 1,
             fingerprint: 0,
             target_epoch: 1,
-            retarget_at_ms: 0,
+            targeted_at_ms: None,
             settings: GroupConfig::default(),
             roster: Roster::default(),
             survey: Survey::default(),
@@ -129,7 +129,7 @@ impl ConsumerGroup {
     }
 
     fn catch_up(&mut self, step: &mut Step, config: &BrokerConfig, topics: &dyn Topics) {
-        self.settings = config.group(topics.group_settings(&self.id));
+        self.settings = topics.group_settings(&self.id);
         if !self.survey.is_current(topics) {
             self.resurvey(step, topics, false);
         }
@@ -138,10 +138,13 @@ impl ConsumerGroup {
 
     /// Makes the current epoch's target, if it is missing and due.
     fn retarget(&mut self, step: &mut Step, config: &BrokerConfig) {
-        if self.target_epoch == self.epoch || step.now.steady_ms < self.retarget_at_ms {
+        let now_ms = step.now.steady_ms;
+        let interval_ms = u64::try_from(self.settings.assignment_interval_ms).unwrap_or(0);
+        let is_early = self.targeted_at_ms.is_some_and(|at_ms| now_ms < at_ms + interval_ms);
+        if self.target_epoch == self.epoch || is_early {
             return;
         }
-        self.retarget_at_ms = step.after(self.settings.assignment_interval_ms);
+        self.targeted_at_ms = Some(now_ms);
         let added_count = self.survey.partition_count().saturating_sub(self.roster.target_count());
         if !step.has_room(&self.id, added_count * PARTITION_BYTES) {
             return;
@@ -196,7 +199,7 @@ impl ConsumerGroup {
         self.begin_epoch(step);
         doomed.iter().for_each(|(id, _)| self.erase_member(step, id));
         if self.is_empty() {
-            (self.retarget_at_ms, self.look_at_ms) = (0, None);
+            (self.targeted_at_ms, self.look_at_ms) = (None, None);
             self.complete_target(step);
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use klamm_config::Values;
+use klamm_config::GroupConfig;
 use klamm_protocol::TopicId;
 
 use super::NAME_BYTES;
@@ -12,14 +12,14 @@ use super::roster::Roster;
 use crate::Pattern;
 use crate::{Record, Step};
 
-/// What the cluster's metadata says: its topics, and the settings that groups have for themselves.
+/// What the cluster's metadata says: its topics, and the settings in force for each group.
 pub trait Topics {
     /// Changes whenever a topic is created, grown or deleted.
     fn version(&self) -> u64;
     fn names(&self) -> Box<dyn Iterator<Item = &str> + '_>;
     fn shape(&self, name: &str) -> Option<TopicShape>;
     fn name(&self, id: TopicId) -> Option<&str>;
-    fn group_settings(&self, group_id: &str) -> &Values;
+    fn group_settings(&self, group_id: &str) -> GroupConfig;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -43,13 +43,8 @@ impl ConsumerGroup {
         }
     }
 
-    pub(crate) fn restart_sessions(
-        &mut self,
-        step: &Step,
-        config: &BrokerConfig,
-        topics: &dyn Topics,
-    ) {
-        self.settings = config.group(topics.group_settings(&self.id));
+    pub(crate) fn restart_sessions(&mut self, step: &Step, topics: &dyn Topics) {
+        self.settings = topics.group_settings(&self.id);
         for id in self.roster.members().keys().cloned().collect::<Vec<_>>() {
             let Member { profile, holding, .. } = &self.roster.members()[&id];
             let due_by_ms =

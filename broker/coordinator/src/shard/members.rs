@@ -143,7 +143,7 @@ fn take_over(
             ))
         })?,
     };
-    consumer.restart_sessions(step, config, topics);
+    consumer.restart_sessions(step, topics);
     let (guests, first_record) = (consumer.records_of_guests(), step.records.len());
     let response = consumer.heartbeat(step, config, topics, beat)?;
 

@@ -72,6 +72,25 @@ impl Shard {
         result
     }
 
+    /// As `update`, for a change that brings no deadline nearer and resizes only offsets. Those are
+    /// most of the requests and of the log, so they must not cost a look at every member.
+    fn update_offsets<T>(
+        &mut self,
+        step: &mut Step,
+        group_id: &str,
+        change: impl FnOnce(&mut Group, &mut Step) -> T,
+    ) -> T {
+        let Some(group) = self.groups.get_mut(group_id).filter(|group| !group.is_empty()) else {
+            return self.update(step, group_id, change);
+        };
+        let old_bytes = group.offsets.memory_bytes();
+        let result = change(group, step);
+        let new_bytes = group.offsets.memory_bytes();
+        group.counted_bytes = group.counted_bytes + new_bytes - old_bytes;
+        self.memory_bytes = self.memory_bytes + new_bytes - old_bytes;
+        result
+    }
+
     /// Applies one record of the log, with its producer if it is part of a transaction. Markers go
     /// to [`Self::end_transaction`]. Call [`Self::finish_loading`] after the last.
     pub fn replay(
@@ -83,7 +102,7 @@ impl Shard {
     ) -> Result<(), RecordError> {
         match Entry::read(key, value)? {
             Some(Entry::Offset { group_id, topic, partition, value }) => {
-                self.update(step, group_id, |group, _| match value {
+                self.update_offsets(step, group_id, |group, _| match value {
                     Some(value) => group.offsets.insert(topic, partition, value, producer_id),
                     None => _ = group.offsets.remove(topic, partition),
                 });
@@ -107,8 +126,8 @@ impl Shard {
     pub fn finish_loading(&mut self, step: &mut Step, topics: &dyn Topics) {
         let config = self.config.clone();
         self.update_all(step, |group, step| match &mut group.consumer {
-            Some(consumer) => consumer.restart_sessions(step, &config, topics),
-            None => group.classic.restart_sessions(step),
+            Some(consumer) => consumer.restart_sessions(step, topics),
+            None => group.classic.finish_loading(step, config.group_max_size),
         });
     }
 

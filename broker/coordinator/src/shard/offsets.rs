@@ -46,7 +46,7 @@ impl Shard {
         }
         let longest_metadata_bytes = self.config.offset_metadata_max_bytes;
         let fits = |commit: &&Commit| commit.metadata.len() <= longest_metadata_bytes;
-        self.update(step, group_id, |group, step| {
+        self.update_offsets(step, group_id, |group, step| {
             match &group.consumer {
                 Some(consumer) => consumer.admit_commit(by, commits)?,
                 None => group.classic.admit_commit(step, by)?,
@@ -85,7 +85,7 @@ impl Shard {
     /// Settles a producer's pending offsets. Its marker is in the log, and stands for this.
     pub fn end_transaction(&mut self, step: &mut Step, producer_id: i64, is_commit: bool) {
         for id in self.transactions.remove(&producer_id).unwrap_or_default() {
-            self.update(step, &id, |group, _| group.offsets.settle(producer_id, is_commit));
+            self.update_offsets(step, &id, |group, _| group.offsets.settle(producer_id, is_commit));
         }
     }
 

@@ -223,3 +223,15 @@ fn a_member_with_too_many_protocols_or_too_much_data_is_refused() {
     let heavy = bench.join_at(3, heavy);
     assert_eq!(bench.joined(heavy).error_code, GroupMaxSizeReached.code());
 }
+
+#[test]
+fn a_group_above_a_lowered_size_shrinks_without_waiting_for_those_it_refuses() {
+    let mut bench = Bench::new();
+    let [a, b, c] = bench.stable();
+    bench.config = Bench::with([("group.max.size", "2")]).config;
+    bench.fail_over();
+    assert_eq!(bench.heartbeat(&c, 1), Err(RebalanceInProgress));
+    let [first, _, last] = [a, b, c].map(|id| bench.join(&id));
+    assert_eq!(bench.joined(last).error_code, GroupMaxSizeReached.code());
+    assert_eq!((bench.joined(first).generation_id, bench.state().1), (2, 2));
+}

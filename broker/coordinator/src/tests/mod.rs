@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use klamm_config::{BrokerConfig, Values};
+use klamm_config::{BrokerConfig, GroupConfig, Values};
 use klamm_protocol::ResponseError::{self, *};
 use klamm_protocol::TopicId;
 use klamm_protocol::messages::join_group_request::JoinGroupRequestProtocol;
@@ -27,16 +27,18 @@ const INITIAL_DELAY_MS: u64 = 3000;
 /// A consumer's subscription to the topic `orders`.
 const SUBSCRIPTION: &[u8] = b"\0\0\0\0\0\x01\0\x06orders";
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Catalog {
+    /// The broker's, with the dynamic ones applied.
+    settings: Arc<BrokerConfig>,
     version: u64,
     group_settings: Values,
     topics: BTreeMap<&'static str, TopicShape>,
 }
 
 impl Topics for Catalog {
-    fn group_settings(&self, _: &str) -> &Values {
-        &self.group_settings
+    fn group_settings(&self, _: &str) -> GroupConfig {
+        self.settings.group(&self.group_settings)
     }
 
     fn version(&self) -> u64 {
@@ -93,10 +95,12 @@ impl Bench {
     fn with<const N: usize>(settings: [(&str, &str); N]) -> Self {
         let config = Arc::new(BrokerConfig::from_pairs(settings).unwrap());
         let (shard, log, replies) = (Shard::new(config.clone()), Vec::new(), BTreeMap::new());
+        let (group_settings, topics) = Default::default();
+        let catalog = Catalog { settings: config.clone(), version: 0, group_settings, topics };
         Self {
             config,
             shard,
-            catalog: Catalog::default(),
+            catalog,
             now_ms: 0,
             room_bytes: usize::MAX,
             log,

@@ -136,3 +136,19 @@ fn only_offsets_of_topics_that_nobody_reads_may_be_deleted() {
     workers.form([joining("", &["sessioned"]).with_protocol_type(text("connect"))]);
     assert_eq!(workers.step(delete), Err(NonEmptyGroup));
 }
+
+#[test]
+fn the_offsets_of_a_group_with_members_are_counted_as_they_change() {
+    let mut bench = Bench::new();
+    let [member] = bench.stable();
+    let before_bytes = bench.shard.memory_bytes();
+    for metadata in ["a long note", "short"] {
+        bench.commit(&member, 1, Commit { metadata, ..at("other", 1) }).unwrap();
+    }
+    let after_bytes = bench.shard.memory_bytes();
+    assert!(after_bytes > before_bytes);
+    bench.fail_over();
+    assert_eq!(bench.shard.memory_bytes(), after_bytes);
+    bench.step(|shard, step| shard.delete_offsets(step, GROUP, &[("other", 0)])).unwrap();
+    assert_eq!(bench.shard.memory_bytes(), before_bytes);
+}

@@ -17,8 +17,8 @@ fn a_restart_keeps_the_assignment_and_fences_the_former_self() {
     assert_eq!(bench.synced(synced).assignment, old.as_bytes());
     assert_eq!(bench.heartbeat(&leader, 1), Ok(()));
     let former = MemberId { id: &old, instance_id: Some("b") };
-    let beat =
-        bench.step(|shard, step| shard.heartbeat(step, &Catalog::default(), GROUP, former, 1));
+    let catalog = bench.catalog.clone();
+    let beat = bench.step(|shard, step| shard.heartbeat(step, &catalog, GROUP, former, 1));
     assert_eq!(beat, Err(FencedInstanceId));
 }
 
@@ -55,4 +55,16 @@ fn an_administrator_removes_one_by_its_instance_id() {
     assert_eq!(bench.leave(named("b")), Err(UnknownMemberId));
     assert_eq!(bench.leave(named("a")), Ok(()));
     assert_eq!(bench.state(), ("Empty".into(), 0));
+}
+
+#[test]
+fn an_instance_id_is_known_after_a_failover_and_free_once_its_member_has_left() {
+    let mut bench = Bench::new();
+    bench.form([starting("a"), starting("b")]);
+    bench.fail_over();
+    let named = MemberId { id: "", instance_id: Some("b") };
+    assert_eq!([bench.leave(named), bench.leave(named)], [Ok(()), Err(UnknownMemberId)]);
+    bench.join_at(9, starting("b"));
+    bench.join_at(9, starting("a"));
+    assert_eq!(bench.state(), ("CompletingRebalance".into(), 2));
 }

@@ -277,7 +277,7 @@ impl<R: Rules> Coordinator<R> {
     }
 
     fn install(&self, mut shard: R) {
-        shard.finish_loading(&mut self.shared.step(), self.shared.replicas.cluster().image());
+        shard.finish_loading(&mut self.shared.step(), &self.shared.replicas);
         let (shared, waiting) = (self.shared.clone(), FxHashMap::default());
         *self.loaded.lock() =
             Some(Loaded { shard, shared, counted_bytes: 0, waiting, next_ticket: 0 });

@@ -45,7 +45,7 @@ pub trait Rules: Sized + Send + 'static {
         batch: &[u8],
         record: &Record,
     ) -> Result<(), RecordError>;
-    fn finish_loading(&mut self, step: &mut Step, image: Arc<Image>);
+    fn finish_loading(&mut self, step: &mut Step, replicas: &Replicas);
     /// Called once loaded, and whenever a topic is deleted.
     fn retain_live_topics(&mut self, step: &mut Step, image: &Image);
     /// Acts on every deadline that has passed.

@@ -13,7 +13,7 @@ use klamm_protocol::batch::{Header, Marker, Record};
 use self::topics::TopicView;
 pub use self::topics::TopicWatch;
 use crate::coordinating::{Coordinators, Rules};
-use crate::replicas::Ending;
+use crate::replicas::{Ending, Replicas};
 
 pub type Groups = Coordinators<Shard>;
 
@@ -74,8 +74,8 @@ impl Rules for Shard {
         self.replay(step, producer_id, record.key.unwrap_or_default(), record.value)
     }
 
-    fn finish_loading(&mut self, step: &mut Step, image: Arc<Image>) {
-        self.finish_loading(step, &TopicView::unversioned(image));
+    fn finish_loading(&mut self, step: &mut Step, replicas: &Replicas) {
+        self.finish_loading(step, &TopicView::unversioned(replicas));
     }
 
     fn retain_live_topics(&mut self, step: &mut Step, image: &Image) {

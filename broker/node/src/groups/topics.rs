@@ -2,23 +2,30 @@
 
 use std::sync::Arc;
 
-use klamm_config::Values;
+use klamm_config::{BrokerConfig, GroupConfig};
 use klamm_coordinator::{TopicShape, Topics};
 use klamm_metadata::Image;
 use klamm_protocol::TopicId;
 use parking_lot::Mutex;
 
 use crate::broker::Broker;
+use crate::replicas::Replicas;
 
 /// Tells the changes that groups must look at from the many, such as elections, that they need not.
 #[derive(Default)]
-pub struct TopicWatch(Mutex<TopicView>);
+pub struct TopicWatch(Mutex<Seen>);
 
-#[derive(Clone, Default)]
-pub struct TopicView {
+#[derive(Default)]
+struct Seen {
     image: Arc<Image>,
     /// The offset of the image in which a change was last seen.
     version: u64,
+}
+
+pub struct TopicView {
+    image: Arc<Image>,
+    version: u64,
+    settings: Arc<BrokerConfig>,
 }
 
 impl Broker {
@@ -34,20 +41,21 @@ impl Broker {
             }
             view.image = image;
         }
-        view.clone()
+        let settings = self.replicas.settings();
+        TopicView { image: view.image.clone(), version: view.version, settings }
     }
 }
 
 impl TopicView {
     /// For work that does not ask whether topics have changed.
-    pub(super) fn unversioned(image: Arc<Image>) -> Self {
-        Self { image, version: 0 }
+    pub(super) fn unversioned(replicas: &Replicas) -> Self {
+        Self { image: replicas.cluster().image(), version: 0, settings: replicas.settings() }
     }
 }
 
 impl Topics for TopicView {
-    fn group_settings(&self, group_id: &str) -> &Values {
-        self.image.group_configs(group_id)
+    fn group_settings(&self, group_id: &str) -> GroupConfig {
+        self.settings.group(self.image.group_configs(group_id))
     }
 
     fn version(&self) -> u64 {

@@ -140,7 +140,7 @@ impl Rules for TransactionShard {
     }
 
     /// Timeouts run from the stored times.
-    fn finish_loading(&mut self, _: &mut Step, _: Arc<Image>) {}
+    fn finish_loading(&mut self, _: &mut Step, _: &Replicas) {}
 
     /// A deleted topic is left out when the markers are written.
     fn retain_live_topics(&mut self, _: &mut Step, _: &Image) {}

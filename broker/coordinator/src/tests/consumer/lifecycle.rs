@@ -250,3 +250,38 @@ fn a_group_has_only_so_many_patterns() {
     (0..256).for_each(|number| join(number, number).unwrap());
     assert_eq!([join(256, 256), join(256, 0)], [Err(GroupMaxSizeReached), Ok(())]);
 }
+
+#[test]
+fn a_new_assignment_interval_holds_for_the_wait_under_way_and_within_its_bounds() {
+    let set = |world: &mut World, interval_ms: &str| {
+        let setting = ("group.consumer.assignment.interval.ms".to_owned(), interval_ms.to_owned());
+        let settings =
+            world.bench.config.with_dynamic(&Values::from_iter([setting]), &Values::default());
+        world.bench.catalog.settings = Arc::new(settings);
+    };
+    let mut world = World::on(Bench::new());
+    let [mut a, mut b, mut c] = ["a", "b", "c"].map(Reader::new);
+    world.settle([&mut a]);
+    world.beat(&mut b).unwrap();
+    assert_eq!(world.state().0, "Assigning");
+    set(&mut world, "0");
+    world.settle([&mut a, &mut b]);
+
+    set(&mut world, "2000000000");
+    world.bench.pass(14_999);
+    world.beat(&mut c).unwrap();
+    assert_eq!(world.state().0, "Assigning");
+    world.bench.pass(1);
+    world.settle([&mut a, &mut b, &mut c]);
+}
+
+#[test]
+fn a_static_member_that_missed_the_answer_to_its_join_may_join_again() {
+    let mut world = World::new();
+    let mut reader = Reader::new("a").with_instance("pod");
+    world.beat(&mut reader.clone()).unwrap();
+    world.fail_over();
+    world.settle([&mut reader]);
+    assert_eq!(reader.indexes(), [0, 1, 2, 3]);
+    world.fail_over();
+}
