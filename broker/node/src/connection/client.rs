@@ -27,6 +27,8 @@ const LONG_TURN_BYTES: u64 = 1 << 20;
 const HEAVY_TURN_BYTES: u64 = 8 << 20;
 /// for this long.
 const HEAVY_FOR: Duration = Duration::from_secs(10);
+/// After this much, the queue rests for as long as the request ran. Others get half of the thread.
+const RESTED_TURN_BYTES: u64 = 32 << 20;
 /// No more requests are begun while the unanswered ones take this much memory.
 const MOST_PENDING_BYTES: usize = 4 << 20;
 /// For so long, the records of a reply are taken to be the cache's memory and not its own.
@@ -217,7 +219,8 @@ impl Turns<'_> {
             true => self.broker.commons.long_turns.acquire().await.ok(),
             false => None,
         };
-        let before_bytes = decompressed_bytes();
+        let (before_bytes, began_at) =
+            (decompressed_bytes(), if turn.is_some() { Instant::now() } else { now });
         let begun = begin()?;
         let memory_bytes = begun.as_ref().map_or(0, |begun| begun.memory_bytes);
         pending.memory_bytes += memory_bytes;
@@ -229,7 +232,10 @@ impl Turns<'_> {
         }
         if spent_bytes >= LONG_TURN_BYTES {
             account.set(Use::Answering, pending.memory_bytes);
-            tokio::task::yield_now().await;
+            match turn.is_some() && spent_bytes >= RESTED_TURN_BYTES {
+                true => sleep(began_at.elapsed()).await,
+                false => tokio::task::yield_now().await,
+            }
         }
         drop(turn);
         Ok(())

@@ -6,9 +6,9 @@ use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
 
-/// Clients' requests are no larger by default. Such frames go ahead of the rest.
+/// Clients' requests are no larger by default. Smaller frames go ahead of larger ones above this.
 const USUAL_FRAME_BYTES: usize = 2 << 20;
-/// Only those may use this much, so that a few huge frames hold up no usual one.
+/// Only usual frames may use this much, so that a few huge ones hold up none of them.
 const RESERVE_BYTES: usize = 16 << 20;
 
 pub struct FrameRoom(Mutex<State>);
@@ -22,7 +22,8 @@ struct State {
 /// In the order in which they are served.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Ticket {
-    is_huge: bool,
+    /// Rounded up, so that frames of much the same size are served in the order they came.
+    class_bytes: usize,
     number: u64,
     bytes: usize,
 }
@@ -42,8 +43,8 @@ impl FrameRoom {
     pub fn claim(&self, bytes: usize) -> Claim<'_> {
         let mut state = self.0.lock();
         state.next_number += 1;
-        let ticket =
-            Ticket { is_huge: bytes > USUAL_FRAME_BYTES, number: state.next_number, bytes };
+        let class_bytes = bytes.max(USUAL_FRAME_BYTES).next_power_of_two();
+        let ticket = Ticket { class_bytes, number: state.next_number, bytes };
         state.waiting.insert(ticket, None);
         state.grant();
         Claim { room: self, ticket }
@@ -58,8 +59,8 @@ impl FrameRoom {
 impl State {
     fn grant(&mut self) {
         while let Some(first) = self.waiting.first_entry() {
-            let Ticket { is_huge, bytes, .. } = *first.key();
-            if self.free_bytes < bytes + if is_huge { RESERVE_BYTES } else { 0 } {
+            let bytes = first.key().bytes;
+            if self.free_bytes < bytes + if bytes > USUAL_FRAME_BYTES { RESERVE_BYTES } else { 0 } {
                 return;
             }
             self.free_bytes -= bytes;

@@ -29,10 +29,16 @@ fn a_frame_over_its_limit_is_refused_by_its_length_alone() {
 }
 
 #[test]
-fn huge_frames_that_never_arrive_hold_up_no_usual_one() {
+fn huge_frames_that_never_arrive_hold_up_no_usual_one_and_a_larger_one_only_briefly() {
     let (mut cluster, orders) = lone();
     let _open = having_sent(&mut cluster, 20, &announcement(ApiKey::Produce, 100 * MIB));
     assert!(write_ms(&mut cluster, orders, 500 * KIB) < 200);
+    let roomy = cluster
+        .topic("roomy")
+        .set("max.message.bytes", 4 * MIB)
+        .set("segment.bytes", 4 * MIB)
+        .create();
+    assert!(write_ms(&mut cluster, roomy, 3 * MIB) < 1000);
 }
 
 #[test]
