@@ -6,6 +6,7 @@ mod clients;
 mod durability;
 pub(crate) mod isolation;
 mod operation;
+mod overload;
 mod settings;
 mod tools;
 
@@ -68,15 +69,16 @@ fn scenarios(server: &Server, all_faults: bool) -> Vec<(String, Scenario)> {
             operation::a_bad_setting_is_refused_with_its_place,
             operation::malformed_requests_are_logged_and_the_cluster_serves_on,
             operation::probes_and_metrics_answer,
+            overload::a_capped_broker_serves_a_good_client_beside_bad_ones,
             settings::the_older_address_keys_say_where_to_listen_and_what_to_advertise,
             settings::threads_and_socket_buffers_are_as_set,
             settings::each_key_that_has_no_effect_says_so_at_the_start,
         );
-        for (kind, name) in Kind::ALL {
-            if all_faults || QUICK_FAULTS.contains(&kind) {
-                let scenario = move |site: &Site| soak::scenario(site, kind);
-                rows.push((format!("faults::{name}"), Box::new(scenario)));
-            }
+    }
+    for (kind, name) in Kind::ALL {
+        if all_faults || (QUICK_FAULTS.contains(&kind) && *server != Server::Kafka) {
+            let scenario = move |site: &Site| soak::scenario(site, kind);
+            rows.push((format!("faults::{name}"), Box::new(scenario)));
         }
     }
     for client in Client::ALL {
