@@ -78,7 +78,7 @@ pub async fn recover_if_named(
     contents.entries.clear();
     tracing::warn!(
         "recovered the quorum from this node's store, with this node as its only voter; start \
-         every broker again, and add the other voters"
+         every broker again, add the other voters, and finish the steps in docs/recovery.md"
     );
     Ok(())
 }

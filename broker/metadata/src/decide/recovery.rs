@@ -2,7 +2,8 @@
 //!
 //! Whatever those decided, the brokers' logs are now the only record of it. So every epoch leaps
 //! past any that they can have used, no earlier leave to delete a log stands, and each partition
-//! waits for all brokers to say what they hold.
+//! waits for all brokers to say what they hold. Retention and compaction wait for the user, since
+//! their settings may be ones that had been replaced.
 
 use klamm_config::BrokerConfig;
 
@@ -10,6 +11,7 @@ use super::election::Edit;
 use super::{Draft, Policy};
 use crate::{Image, LogEnd, Process, Record};
 
+const CLEANUP_PAUSED: &str = "klamm.cleanup.paused";
 const LOST_EPOCHS: i32 = 1 << 20;
 
 /// Producer ids are handed out in blocks of this many, far more slowly than offsets can rise.
@@ -26,6 +28,9 @@ impl Draft {
 
     fn recover(&mut self, offset: u64) {
         self.write(Record::Recovered { offset });
+        let mut configs = self.image.default_broker_configs().clone();
+        configs.insert(CLEANUP_PAUSED.into(), "true".into());
+        self.write(Record::BrokerConfigs { id: None, configs });
         let next = self.image.next_producer_id() + LOST_PRODUCER_IDS;
         self.write(Record::ProducerIds { next: next.max(offset as i64 * PRODUCER_IDS_PER_OFFSET) });
         for id in self.partitions_where(|_| true) {

@@ -81,7 +81,9 @@ impl Replicas {
     fn prepare_compaction(&self, partition: &Partition) -> Option<CompactionOptions> {
         let config = Some(partition.config()).filter(|config| config.cleanup_policy.compact)?;
         let settings = self.settings();
-        let is_enabled = settings.log_cleaner_enable && settings.log_cleaner_threads > 0;
+        let is_enabled = settings.log_cleaner_enable
+            && settings.log_cleaner_threads > 0
+            && !settings.klamm_cleanup_paused;
         if !is_enabled && !klamm_metadata::is_internal_topic(partition.log.topic_name()) {
             return None;
         }

@@ -105,10 +105,21 @@ impl Replicas {
             self.store.each().for_each(Store::measure);
             let now_ms = self.host.clock.now_ms();
             let producer_ttl_ms = self.settings().producer_id_expiration_ms as i64;
+            let is_paused = self.settings().klamm_cleanup_paused;
+            if is_paused {
+                tracing::warn!(
+                    "retention and compaction are paused, as they are after a recovery, so logs \
+                     grow; check every topic's retention and cleanup.policy, then run \
+                     kafka-configs.sh --alter --entity-type brokers --entity-default \
+                     --delete-config klamm.cleanup.paused"
+                );
+            }
             for partition in self.all() {
                 let (role, log) = (&mut *partition.role.lock(), &partition.log);
                 let before = log.offsets();
-                log.apply_retention(now_ms);
+                if !is_paused {
+                    log.apply_retention(now_ms);
+                }
                 log.expire_producers(now_ms, producer_ttl_ms);
                 if let Role::Leader(leading) = role
                     && log.offsets().start > before.start

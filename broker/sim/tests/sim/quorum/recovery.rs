@@ -2,18 +2,22 @@
 
 use std::time::Duration;
 
+use klamm_protocol::batch::Builder;
 use klamm_protocol::messages::alter_partition_reassignments_request::{
     ReassignablePartition, ReassignableTopic,
 };
 use klamm_protocol::messages::elect_leaders_request::TopicPartitions;
+use klamm_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
 use klamm_protocol::messages::{
-    AlterPartitionReassignmentsRequest, BrokerId, ElectLeadersRequest, InitProducerIdRequest,
-    UnregisterBrokerRequest,
+    AlterPartitionReassignmentsRequest, BrokerId, ElectLeadersRequest,
+    IncrementalAlterConfigsRequest, InitProducerIdRequest, UnregisterBrokerRequest,
 };
 use klamm_sim::{A, Acks, B, C, D, FIRST_CONTROLLER, Topic};
 
 use super::*;
-use crate::common::three;
+use crate::common::{three, write};
 
 const CONTROLLERS: [NodeId; 3] = [FIRST_CONTROLLER, FIRST_CONTROLLER + 1, FIRST_CONTROLLER + 2];
 const SETTING: &str = "klamm.recover.from";
@@ -168,6 +172,52 @@ fn a_survivor_that_missed_decisions_deletes_nothing_and_reuses_no_epoch_or_id() 
     cluster.kill(survivor);
     cluster.topic("later").create();
     assert_eq!(cluster.consume(moved), ["first", "second"]);
+}
+
+#[test]
+fn older_retention_and_compaction_remove_nothing_until_the_user_says_so() {
+    const TOPIC: i8 = 2;
+    const BROKER: i8 = 4;
+    let mut cluster =
+        Sim::seeded(3).controllers(3).brokers([A]).set("log.cleaner.backoff.ms", 100).start();
+    let brief = cluster.topic("brief").set("retention.ms", 1).create();
+    let keyed = cluster.topic("keyed").set("cleanup.policy", "compact").set("segment.ms", 1);
+    let keyed = keyed.set("min.cleanable.dirty.ratio", 0).create();
+    cluster.run_for(Duration::from_secs(1));
+    let survivor = CONTROLLERS[2];
+    cluster.stop(survivor);
+
+    delete_setting(&mut cluster, (TOPIC, "brief"), "retention.ms");
+    delete_setting(&mut cluster, (TOPIC, "keyed"), "cleanup.policy");
+    for value in ["first", "second", "third"] {
+        for topic in [brief, keyed] {
+            let mut batch = Builder::new();
+            batch.push(cluster.now_ms(), Some(b"key"), Some(value.as_bytes()));
+            write(&mut cluster, topic, batch.finish().freeze()).unwrap();
+        }
+        cluster.run_for(Duration::from_millis(10));
+    }
+    CONTROLLERS[..2].iter().for_each(|node| cluster.power_cut(*node));
+    cluster.restart(survivor);
+    let value = advice(&mut cluster, survivor);
+    restart_with(&mut cluster, survivor, "controller", &CONTROLLERS, &value);
+    restart_as_they_exit(&mut cluster, survivor, &[A]);
+    cluster.run_until_healthy();
+    cluster.run_for(Duration::from_secs(3));
+    assert_eq!([brief, keyed].map(|topic| cluster.log_on(A, topic).len()), [3, 3]);
+
+    delete_setting(&mut cluster, (BROKER, ""), "klamm.cleanup.paused");
+    cluster.run_for(Duration::from_secs(3));
+    assert!(cluster.log_on(A, brief).is_empty());
+    assert!(cluster.log_on(A, keyed).len() < 3);
+}
+
+fn delete_setting(cluster: &mut Cluster, (kind, name): (i8, &'static str), key: &'static str) {
+    let edit = AlterableConfig::default().with_config_operation(1).with_name(key.into());
+    let resource = AlterConfigsResource::default().with_resource_type(kind);
+    let resource = resource.with_resource_name(name.into()).with_configs(vec![edit]);
+    let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
+    assert_eq!(cluster.request(A, 1, request).responses[0].error_code, 0);
 }
 
 fn move_to(cluster: &mut Cluster, topic: Topic, node: NodeId) {
