@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 
 use bytes::Bytes;
-use klamm_protocol::batch::for_each_record;
+use klamm_protocol::batch::{check_crc, for_each_record};
 
 use super::Log;
 use super::read::BATCHES;
@@ -104,7 +104,11 @@ impl View {
                 found = found.or(Some((record.offset, record.timestamp, epoch)));
             }
         })
-        .map_err(|error| io::Error::new(ErrorKind::InvalidData, error))?;
+        // Every replica has the same bytes as an intact batch, so each would be set aside in turn.
+        .map_err(|error| match check_crc(batch) {
+            Ok(()) => io::Error::other(error),
+            Err(damage) => io::Error::new(ErrorKind::InvalidData, damage),
+        })?;
         Ok(found)
     }
 

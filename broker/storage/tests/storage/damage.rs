@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 
+use klamm_protocol::batch::{CHECKSUMMED_FROM, HEADER_BYTES};
 use klamm_storage::{AppendError, Error};
 
 use crate::rig::{
@@ -221,4 +222,21 @@ async fn after_a_failed_commit_nothing_is_tried_again() {
     settle().await;
     assert_eq!((machine.disk.operations(), log.offsets().synced_end), (operations + 1, 1));
     assert_eq!(log.append(batch), Err(AppendError::Unavailable));
+}
+
+#[tokio::test(start_paused = true)]
+async fn records_that_a_search_cannot_read_are_damage_only_if_their_checksum_is_wrong() {
+    for is_intact in [true, false] {
+        let (machine, _) = stopped_with_a_segment().await;
+        // The first record's size becomes negative.
+        machine.flip(FIRST_SEGMENT, HEADER_BYTES, 0);
+        if is_intact {
+            let checksum = crc_fast::crc32_iscsi(&machine.read(FIRST_SEGMENT)[CHECKSUMMED_FROM..]);
+            machine.write(FIRST_SEGMENT, CHECKSUMMED_FROM as u64 - 4, &checksum.to_be_bytes());
+        }
+        let running = machine.start().await;
+        let log = running.orders();
+        log.find_timestamp(0, 1).await.unwrap_err();
+        assert_eq!(log.flaw().is_none(), is_intact);
+    }
 }
