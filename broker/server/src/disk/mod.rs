@@ -9,12 +9,18 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use klamm_host::{Disk, File, Job, Lane, OpenMode};
 use rustix::fs::OFlags;
+use rustix::io::Errno;
 
 use self::file::RealFile;
 use self::pool::Pool;
+
+/// Five seconds in all.
+const SHORTAGE_PAUSE: Duration = Duration::from_millis(20);
+const SHORTAGE_RETRIES: usize = 250;
 
 pub struct RealDisk {
     journal: Arc<Pool>,
@@ -32,6 +38,21 @@ impl RealDisk {
             background: Pool::new("background", background_threads),
         }
     }
+}
+
+/// Waits out a shortage of descriptors or of the kernel's memory, which would otherwise fail a good
+/// directory. `open` must not sync, since a sync may never be retried.
+fn patiently<T>(mut open: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let is_shortage = |error: &io::Error| {
+        matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
+    };
+    for _ in 0..SHORTAGE_RETRIES {
+        match open() {
+            Err(error) if is_shortage(&error) => std::thread::sleep(SHORTAGE_PAUSE),
+            outcome => return outcome,
+        }
+    }
+    open()
 }
 
 fn open(path: &Path, mode: OpenMode) -> io::Result<fs::File> {
@@ -60,7 +81,7 @@ fn syncs_as_a_whole(folder: &fs::File) -> io::Result<bool> {
 
 impl Disk for RealDisk {
     fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Arc<dyn File>> {
-        Ok(Arc::new(RealFile(open(path, mode)?)))
+        Ok(Arc::new(RealFile(patiently(|| open(path, mode))?)))
     }
 
     fn create_dir_all(&self, path: &Path) -> io::Result<()> {
@@ -69,8 +90,8 @@ impl Disk for RealDisk {
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
         let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-        let mut names =
-            fs::read_dir(path)?.map(|entry| entry.map(name)).collect::<io::Result<Vec<_>>>()?;
+        let entries = patiently(|| fs::read_dir(path))?;
+        let mut names = entries.map(|entry| entry.map(name)).collect::<io::Result<Vec<_>>>()?;
         names.sort();
         Ok(names)
     }
@@ -84,11 +105,11 @@ impl Disk for RealDisk {
     }
 
     fn remove_dir_all(&self, path: &Path) -> io::Result<()> {
-        fs::remove_dir_all(path)
+        patiently(|| fs::remove_dir_all(path))
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        fs::File::open(path)?.sync_all()
+        patiently(|| fs::File::open(path))?.sync_all()
     }
 
     fn sync_filesystem(&self, path: &Path) -> io::Result<()> {
@@ -165,6 +186,13 @@ mod tests {
         file.write_synced_at(block, 0).unwrap();
         file.write_synced_at(&block[..3], BLOCK_BYTES as u64).unwrap();
         assert_eq!(fs::read(path).unwrap(), [7; BLOCK_BYTES + 3]);
+    }
+
+    #[test]
+    fn only_a_shortage_is_waited_out() {
+        let mut outcomes = [Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::IO].into_iter();
+        let error = patiently(|| outcomes.next().map_or(Ok(()), |errno| Err(errno.into())));
+        assert_eq!(Errno::from_io_error(&error.unwrap_err()), Some(Errno::IO));
     }
 
     #[test]

@@ -7,6 +7,7 @@ use std::path::Path;
 use klamm_host::{Disk, OpenMode};
 
 use super::Files;
+use crate::error::IoResult;
 
 const FILE: &str = "reserve";
 /// A start needs this much before its store is open.
@@ -45,7 +46,7 @@ impl Files {
         let free_bytes = self.disk.free_bytes(&self.root)?;
         let all_bytes = free_bytes + reserved_bytes.unwrap_or(0);
         if reserved_bytes.is_some() && free_bytes < bytes / 2 {
-            self.disk.remove_file(&path)?;
+            self.disk.remove_file(&path).if_found()?;
             *reserved_bytes = None;
         } else if reserved_bytes.is_none() && bytes > 0 && free_bytes > 2 * bytes {
             let reserved =
