@@ -8,12 +8,27 @@ brokerImage: localhost/klamm-broker:0.1.0
 # and in every namespace that has a cluster. Changing the list rolls the clusters' pods.
 imagePullSecrets: []
 
+# The namespaces to watch, which must exist. The operator gets a Role in each. Empty means all.
+watchNamespaces: []
+
+# One replica leads and the others stand by.
+replicas: 1
+
+# Turn it off for a second release, since the first one owns the CRDs. That never deletes them.
+installCRDs: true
+
 # The DNS suffix of Services.
 clusterDomain: cluster.local
 
 # Lets the operator set its clusters' PersistentVolumes to Retain, and bind them again when a
 # cluster returns. Without it, deleting a namespace can destroy the data of the clusters in it.
 retainVolumes: true
+
+# Lets it read Nodes: brokers get their racks from the labels, and a lost node is recognised.
+readNodes: true
+
+# Lets it read StorageClasses, to tell whether a claim can grow.
+readStorageClasses: true
 
 # A filter in the form of RUST_LOG.
 logLevel: info
@@ -22,3 +37,10 @@ resources:
   requests:
     cpu: 50m
     memory: 64Mi
+
+# For the operator's pods, as in any pod.
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

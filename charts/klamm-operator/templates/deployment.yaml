@@ -2,12 +2,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "klamm.metadata" . | nindent 2 }}
-  namespace: {{ .Release.Namespace | quote }}
 spec:
-  # There is no leader election, so two operators must not run at once.
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels:
       {{- include "klamm.selector" . | nindent 6 }}
@@ -15,7 +11,24 @@ spec:
     metadata:
       labels:
         {{- include "klamm.selector" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
+      {{- range $field, $value := pick .Values "affinity" "nodeSelector" "priorityClassName" "tolerations" }}
+      {{- if $value }}
+      {{- dict $field $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      # A standby on the leader's node would be lost with it.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "klamm.selector" . | nindent 14 }}
       serviceAccountName: {{ include "klamm.name" . }}
       enableServiceLinks: false
       {{- $secrets := list }}
@@ -44,7 +57,24 @@ spec:
             {{- range $secrets }}
             - {{ print "--image-pull-secret=" . | quote }}
             {{- end }}
+            {{- range .Values.watchNamespaces }}
+            - {{ print "--watch-namespace=" . | quote }}
+            {{- end }}
+          ports:
+            - name: http
+              containerPort: 9404
+          livenessProbe:
+            httpGet: {path: /livez, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+            periodSeconds: 2
           env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
             - name: RUST_LOG
               value: {{ .Values.logLevel | quote }}
           resources:

@@ -5,8 +5,8 @@ use std::{env, fs};
 
 use kube::ResourceExt;
 
-/// The chart has them as templates, because Helm never upgrades what is in a chart's `crds/`.
-const FOLDERS: [&str; 2] = ["crds", "charts/klamm-operator/templates/crds"];
+/// A template includes the chart's copies, because Helm never upgrades what is in a chart's `crds/`.
+const FOLDERS: [&str; 2] = ["crds", "charts/klamm-operator/definitions"];
 const REMEDY: &str = "UPDATE_CRDS=1 cargo test -p klamm-api";
 
 #[test]
@@ -16,7 +16,6 @@ fn the_crds_are_current() {
     for folder in FOLDERS.map(|folder| repository.join(folder)) {
         for definition in &definitions {
             let yaml = serde_yaml::to_string(definition).unwrap();
-            assert!(!yaml.contains("{{"), "Helm would expand the braces in a doc comment");
             let wanted = format!("# Generated from operator/api by: {REMEDY}\n---\n{yaml}");
             let file = folder.join(format!("{}.yaml", definition.name_any()));
             if env::var_os("UPDATE_CRDS").is_some() {

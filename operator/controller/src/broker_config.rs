@@ -4,16 +4,17 @@ use std::convert::Infallible;
 
 use klamm_api::{KafkaBrokerConfig, KafkaBrokerConfigStatus, Progress};
 use klamm_plan::Plan;
-use kube::Api;
 use kube::runtime::{Controller, watcher};
 
+use crate::Operator;
 use crate::reconcile::{self, Error, Reconciler};
+use crate::scope::Scope;
 
 struct BrokerConfigs;
 
-pub async fn run(kubernetes: kube::Client) {
-    let controller = Controller::new(Api::all(kubernetes.clone()), watcher::Config::default());
-    reconcile::run(controller, kubernetes, BrokerConfigs).await;
+pub async fn run(operator: Operator, scope: Scope) {
+    let controller = Controller::new(scope.api(&operator.kubernetes), watcher::Config::default());
+    reconcile::run(controller, operator, BrokerConfigs).await;
 }
 
 impl Reconciler for BrokerConfigs {

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::jiff::Timestamp;
 use klamm_api::Progress;
-use klamm_plan::{Plan, Verdict};
+use klamm_plan::{Plan, State, Verdict};
 use kube::api::{Patch, PatchParams};
 use kube::core::object::HasStatus;
 use kube::runtime::controller::{self, Action, Controller};
@@ -16,6 +16,8 @@ use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
+
+use crate::Operator;
 
 pub const FIELD_MANAGER: &str = "klamm-operator";
 const CONCURRENT_PASSES: u16 = 16;
@@ -46,6 +48,11 @@ pub trait Reconciler: Send + Sync + 'static {
 
     fn progress(status: &mut Self::Status) -> &mut Progress;
 
+    /// The reason of the event that tells of this step once it is done, if it is worth one.
+    fn event(_step: &Self::Step) -> Option<&'static str> {
+        None
+    }
+
     /// Brokers that do not answer are an observation. Only a failure of Kubernetes is an error.
     fn observe_and_plan(
         &self,
@@ -59,19 +66,28 @@ pub trait Reconciler: Send + Sync + 'static {
     ) -> impl Future<Output = Result<(), Error>> + Send;
 }
 
-/// Runs until the process is asked to stop.
+/// Runs until it is dropped, which also ends the passes under way.
 pub async fn run<R: Reconciler>(
     controller: Controller<R::Kind>,
-    kubernetes: kube::Client,
+    operator: Operator,
     reconciler: R,
 ) {
+    let store = controller.store();
+    let _census = operator.metrics.count_with(move |tally| {
+        for resource in store.state() {
+            let mut status = resource.status().cloned().unwrap_or_default();
+            let progress = R::progress(&mut status);
+            tally.add(&R::Kind::kind(&()), resource.meta().generation, Some(progress));
+        }
+    });
     let pass = move |seen: Arc<R::Kind>, reconciler: Arc<R>| {
-        let api = Api::namespaced(kubernetes.clone(), &seen.namespace().unwrap_or_default());
-        async move { reconcile(&*reconciler, &api, &seen.name_any()).await }
+        let operator = operator.clone();
+        let api =
+            Api::namespaced(operator.kubernetes.clone(), &seen.namespace().unwrap_or_default());
+        async move { reconcile(&operator, &*reconciler, &api, &seen.name_any()).await }
     };
     controller
         .with_config(controller::Config::default().concurrency(CONCURRENT_PASSES))
-        .shutdown_on_signal()
         .run(pass, |_, _, _| Action::requeue(RETRY_AFTER), Arc::new(reconciler))
         .for_each(|outcome| async move {
             match outcome {
@@ -83,10 +99,13 @@ pub async fn run<R: Reconciler>(
 }
 
 async fn reconcile<R: Reconciler>(
+    operator: &Operator,
     reconciler: &R,
     api: &Api<R::Kind>,
     name: &str,
 ) -> kube::Result<Action> {
+    let kind = R::Kind::kind(&());
+    let _timer = operator.metrics.pass_seconds.with_label_values(&[&kind]).start_timer();
     // The watch's copy may lack the last status written, which plans build on.
     let Some(resource) = api.get_opt(name).await? else { return Ok(Action::await_change()) };
     let mut previous = resource.status().cloned().unwrap_or_default();
@@ -99,13 +118,19 @@ async fn reconcile<R: Reconciler>(
     let mut failure = None;
     for chain in &plan.chains {
         for step in chain {
-            if let Err(error) = reconciler.apply(&resource, step).await {
+            operator.leadership.confirm().await;
+            let outcome = reconciler.apply(&resource, step).await;
+            operator.metrics.count_step(&kind, outcome.is_ok());
+            if let Err(error) = outcome {
                 let verdict = failed(step, &error);
                 tracing::warn!("{}", verdict.message);
                 failure.get_or_insert(verdict);
                 break;
             }
             tracing::info!("done: {step}");
+            if let Some(reason) = R::event(step) {
+                operator.events.normal(&resource, reason, &step.to_string());
+            }
         }
     }
 
@@ -115,7 +140,16 @@ async fn reconcile<R: Reconciler>(
         verdict.progress(generation, R::progress(&mut previous), Timestamp::now());
     if status != previous {
         tracing::info!(state = ?verdict.state, "{}", verdict.message);
+        operator.leadership.confirm().await;
         write_status(api, &resource, &status).await?;
+        if verdict.is_news(R::progress(&mut previous)) {
+            match verdict.state {
+                State::Stalled => {
+                    operator.events.warning(&resource, verdict.reason, &verdict.message)
+                }
+                _ => operator.events.normal(&resource, verdict.reason, &verdict.message),
+            }
+        }
     }
     Ok(Action::requeue(verdict.recheck_after()))
 }
@@ -142,7 +176,7 @@ pub fn unless_gone<T>(outcome: kube::Result<T>) -> kube::Result<()> {
     }
 }
 
-fn failed(what: impl Display, error: &Error) -> Verdict {
+pub fn failed(what: impl Display, error: &Error) -> Verdict {
     let (is_final, cause) = match error {
         Error::Kubernetes(kube::Error::Api(refusal)) => (
             refusal.is_invalid() || refusal.is_forbidden() || refusal.is_already_exists(),

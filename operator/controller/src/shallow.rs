@@ -4,20 +4,28 @@
 //! JSON decoder gives up at 128 levels, and with it on the whole list or watch that holds the object.
 
 use bytes::Bytes;
-use http::Response;
+use http::{Method, Request, Response};
 use http_body_util::BodyExt;
-use kube::client::{ClientBuilder, DynBody};
-use tower::util::MapResponseLayer;
+use kube::client::{Body, ClientBuilder, DynBody};
+use prometheus::IntCounter;
+use tower::util::{MapRequestLayer, MapResponseLayer};
 
 /// Far below this, a value is already refused for not being plain.
 const MAX_DEPTH: usize = 64;
 
-pub async fn client() -> anyhow::Result<kube::Client> {
+/// It counts its `writes`, apart from those to the Lease, which never rest.
+pub async fn client(writes: IntCounter) -> anyhow::Result<kube::Client> {
+    let counter = MapRequestLayer::new(move |request: Request<Body>| {
+        let is_lease = request.uri().path().contains("/apis/coordination.k8s.io/");
+        writes.inc_by((request.method() != Method::GET && !is_lease).into());
+        request
+    });
     let layer = MapResponseLayer::new(|response: Response<Box<DynBody>>| {
         let mut pruner = Pruner::default();
         response.map(|body| body.map_frame(move |frame| frame.map_data(|data| pruner.prune(&data))))
     });
-    Ok(ClientBuilder::try_from(kube::Config::infer().await?)?.with_layer(&layer).build())
+    let builder = ClientBuilder::try_from(kube::Config::infer().await?)?;
+    Ok(builder.with_layer(&layer).with_layer(&counter).build())
 }
 
 /// Empties the objects and arrays at [`MAX_DEPTH`] in a stream of JSON that is cut anywhere.

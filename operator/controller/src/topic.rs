@@ -50,7 +50,8 @@ impl Link {
     }
 }
 
-pub async fn run(kubernetes: kube::Client, environment: Environment) {
+pub async fn run(operator: crate::Operator, _: Vec<crate::scope::Scope>) {
+    let (kubernetes, environment) = (operator.kubernetes.clone(), operator.environment.clone());
     let everything = watcher::Config::default;
     let controller = Controller::<KafkaTopic>::new(Api::all(kubernetes.clone()), everything());
     let (all, known) = (controller.store(), controller.store());
@@ -64,7 +65,7 @@ pub async fn run(kubernetes: kube::Client, environment: Environment) {
     let controller = controller.watches(Api::all(kubernetes.clone()), everything(), topics_of);
     let topics =
         Topics { kubernetes: kubernetes.clone(), environment, all, links: Mutex::default() };
-    reconcile::run(controller, kubernetes, topics).await;
+    reconcile::run(controller, operator, topics).await;
 }
 
 impl Topics {

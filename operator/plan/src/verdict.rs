@@ -50,6 +50,13 @@ impl Verdict {
         })
     }
 
+    /// Whether the state or the reason differs from the last one reported.
+    pub fn is_news(&self, previous: &Progress) -> bool {
+        let was_stalled = previous.conditions.iter().any(|old| old.type_ == STALLED);
+        was_stalled != (self.state == State::Stalled)
+            || previous.conditions.iter().all(|old| old.reason != self.reason)
+    }
+
     /// The same verdict gives the same conditions, times included, so that nothing is written at rest.
     pub fn progress(&self, generation: i64, previous: &Progress, now: Timestamp) -> Progress {
         let condition = |type_: &str, holds: bool| {

@@ -13,17 +13,20 @@ use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, ResourceExt};
 
+use crate::Operator;
 use crate::reconcile::{self, Error, FIELD_MANAGER, Reconciler, unless_gone};
+use crate::scope::Scope;
 
 struct Clusters {
     kubernetes: kube::Client,
     environment: Environment,
 }
 
-pub async fn run(kubernetes: kube::Client, environment: Environment) {
+pub async fn run(operator: Operator, scope: Scope) {
+    let (kubernetes, environment) = (operator.kubernetes.clone(), operator.environment.clone());
     let everything = watcher::Config::default;
     let mut controller =
-        Controller::<KafkaCluster>::new(Api::all(kubernetes.clone()), everything());
+        Controller::<KafkaCluster>::new(scope.api(&kubernetes), everything());
 
     let clusters = controller.store();
     let users = move |config: KafkaBrokerConfig| {
@@ -34,14 +37,14 @@ pub async fn run(kubernetes: kube::Client, environment: Environment) {
         });
         users.into_iter().map(|cluster| ObjectRef::from_obj(&*cluster))
     };
-    controller = controller.watches(Api::all(kubernetes.clone()), everything(), users);
+    controller = controller.watches(scope.api(&kubernetes), everything(), users);
 
     let ours = everything().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
     for kind in Kind::CHILDREN.into_iter().chain([Kind::Pod, Kind::Claim]) {
-        let api = Api::all_with(kubernetes.clone(), &kind.resource());
+        let api = scope.api_with(&kubernetes, &kind.resource());
         controller = controller.watches_with(api, kind.resource(), ours.clone(), cluster_of);
     }
-    reconcile::run(controller, kubernetes.clone(), Clusters { kubernetes, environment }).await;
+    reconcile::run(controller, operator, Clusters { kubernetes, environment }).await;
 }
 
 fn cluster_of(object: DynamicObject) -> Option<ObjectRef<KafkaCluster>> {

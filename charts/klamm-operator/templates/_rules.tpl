@@ -1,0 +1,61 @@
+{{/* In each watched namespace. The operator may read no Secret, and change no cluster's or config's spec. */}}
+{{- define "klamm.rules.watched" }}
+- apiGroups: [klamm.dev]
+  resources: [kafkabrokerconfigs, kafkaclusters, kafkatopics]
+  verbs: [get, list, watch]
+- apiGroups: [klamm.dev]
+  resources: [kafkabrokerconfigs/status, kafkaclusters/status, kafkatopics/status]
+  verbs: [patch]
+# For the finalizer of deletionPolicy: Delete.
+- apiGroups: [klamm.dev]
+  resources: [kafkatopics]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [configmaps, persistentvolumeclaims, services]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, patch, delete]
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{/* For objects that are in no namespace. The operator works without any of these. */}}
+{{- define "klamm.rules.global" }}
+{{- if .Values.retainVolumes }}
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [get, list, patch]
+{{- end }}
+{{- if .Values.readNodes }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list]
+{{- end }}
+{{- if .Values.readStorageClasses }}
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [get, list]
+{{- end }}
+{{- end }}
+
+{{/* In the operator's own namespace. Kubernetes cannot limit `create` to one name. */}}
+{{- define "klamm.rules.election" }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [klamm-operator]
+  verbs: [get, list, watch, update]
+{{- end }}
