@@ -2,27 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use klamm_protocol::messages::create_partitions_request::CreatePartitionsTopic;
-use klamm_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
-use klamm_protocol::messages::delete_topics_request::DeleteTopicState;
-use klamm_protocol::messages::describe_configs_request::DescribeConfigsResource;
-use klamm_protocol::messages::incremental_alter_configs_request::{
-    AlterConfigsResource, AlterableConfig,
-};
-use klamm_protocol::messages::metadata_request::MetadataRequestTopic;
 use klamm_protocol::messages::metadata_response::MetadataResponseTopic;
-use klamm_protocol::messages::{
-    BrokerId, CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest,
-    DescribeConfigsRequest, IncrementalAlterConfigsRequest, MetadataRequest, TopicName,
-};
-use klamm_protocol::{NodeId, ResponseError, StrBytes, TopicId};
+use klamm_protocol::messages::{BrokerId, MetadataRequest};
+use klamm_protocol::{NodeId, StrBytes, TopicId};
 
 use crate::{Client, Error};
 
 const TOPIC_RESOURCE: i8 = 2;
+const BROKER_RESOURCE: i8 = 4;
 const SET_ON_THE_TOPIC: i8 = 1;
-const SET: i8 = 0;
-const DELETE: i8 = 1;
+const SET_ON_THE_BROKER: i8 = 2;
+const SET_ON_ALL_BROKERS: i8 = 3;
 
 /// One broker's view of the cluster.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,102 +50,30 @@ pub struct NewTopic {
     pub configs: BTreeMap<String, String>,
 }
 
+/// What settings are made on.
+#[derive(Clone, Copy)]
+pub(crate) enum Resource<'a> {
+    Topic(&'a str),
+    /// One broker, or all of them.
+    Broker(Option<NodeId>),
+}
+
+impl Resource<'_> {
+    /// Its type and name, and the source that DescribeConfigs gives for its own settings.
+    pub(crate) fn on_the_wire(self) -> (i8, StrBytes, i8) {
+        match self {
+            Self::Topic(name) => (TOPIC_RESOURCE, text(name), SET_ON_THE_TOPIC),
+            Self::Broker(Some(id)) => (BROKER_RESOURCE, id.to_string().into(), SET_ON_THE_BROKER),
+            Self::Broker(None) => (BROKER_RESOURCE, StrBytes::default(), SET_ON_ALL_BROKERS),
+        }
+    }
+}
+
 impl Client {
     /// The brokers and every topic.
     pub async fn metadata(&self) -> Result<Metadata, Error> {
-        self.metadata_of(None).await
-    }
-
-    /// `None` if there is no such topic. Asking never creates it.
-    pub async fn topic(&self, name: &str) -> Result<Option<Topic>, Error> {
-        let wanted = MetadataRequestTopic::default().with_name(Some(TopicName(text(name))));
-        match self.metadata_of(Some(vec![wanted])).await {
-            Ok(metadata) => only(metadata.topics).map(Some),
-            Err(error) if error.code() == Some(ResponseError::UnknownTopicOrPartition) => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
-
-    pub async fn create_topic(&self, topic: &NewTopic) -> Result<TopicId, Error> {
-        let configs = topic.configs.iter().map(|(key, value)| {
-            CreatableTopicConfig::default().with_name(text(key)).with_value(Some(text(value)))
-        });
-        let topic = CreatableTopic::default()
-            .with_name(TopicName(text(&topic.name)))
-            .with_num_partitions(topic.partitions.unwrap_or(-1))
-            .with_replication_factor(topic.replicas.unwrap_or(-1))
-            .with_configs(configs.collect());
-        let request = CreateTopicsRequest::default()
-            .with_topics(vec![topic])
-            .with_timeout_ms(self.broker_timeout_ms());
-        let result = only(self.send(&request).await?.topics)?;
-        Error::check(result.error_code, result.error_message.as_ref())?;
-        Ok(result.topic_id)
-    }
-
-    /// Adds partitions until the topic has `total`.
-    pub async fn grow_topic(&self, name: &str, total: i32) -> Result<(), Error> {
-        let topic = CreatePartitionsTopic::default()
-            .with_name(TopicName(text(name)))
-            .with_count(total)
-            .with_assignments(None);
-        let request = CreatePartitionsRequest::default()
-            .with_topics(vec![topic])
-            .with_timeout_ms(self.broker_timeout_ms());
-        let result = only(self.send(&request).await?.results)?;
-        Error::check(result.error_code, result.error_message.as_ref())
-    }
-
-    /// By id, so that a newer topic of the same name is safe.
-    pub async fn delete_topic(&self, id: TopicId) -> Result<(), Error> {
-        let topic = DeleteTopicState::default().with_name(None).with_topic_id(id);
-        let request = DeleteTopicsRequest::default()
-            .with_topics(vec![topic])
-            .with_timeout_ms(self.broker_timeout_ms());
-        let result = only(self.send(&request).await?.responses)?;
-        Error::check(result.error_code, result.error_message.as_ref())
-    }
-
-    /// The settings made on the topic itself, without those that it inherits.
-    pub async fn topic_configs(&self, name: &str) -> Result<BTreeMap<String, String>, Error> {
-        let resource = DescribeConfigsResource::default()
-            .with_resource_type(TOPIC_RESOURCE)
-            .with_resource_name(text(name))
-            .with_configuration_keys(None);
-        let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
-        let result = only(self.send(&request).await?.results)?;
-        Error::check(result.error_code, result.error_message.as_ref())?;
-        let own = result.configs.into_iter().filter(|one| one.config_source == SET_ON_THE_TOPIC);
-        Ok(own.filter_map(|one| Some((one.name.to_string(), one.value?.to_string()))).collect())
-    }
-
-    /// Sets each key that has a value, removes each that has none, and leaves the rest alone.
-    pub async fn alter_topic_configs(
-        &self,
-        name: &str,
-        changes: &BTreeMap<String, Option<String>>,
-    ) -> Result<(), Error> {
-        let configs = changes.iter().map(|(key, value)| {
-            AlterableConfig::default()
-                .with_name(text(key))
-                .with_config_operation(if value.is_some() { SET } else { DELETE })
-                .with_value(value.as_deref().map(text))
-        });
-        let resource = AlterConfigsResource::default()
-            .with_resource_type(TOPIC_RESOURCE)
-            .with_resource_name(text(name))
-            .with_configs(configs.collect());
-        let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
-        let result = only(self.send(&request).await?.responses)?;
-        Error::check(result.error_code, result.error_message.as_ref())
-    }
-
-    async fn metadata_of(
-        &self,
-        topics: Option<Vec<MetadataRequestTopic>>,
-    ) -> Result<Metadata, Error> {
         let request =
-            MetadataRequest::default().with_topics(topics).with_allow_auto_topic_creation(false);
+            MetadataRequest::default().with_topics(None).with_allow_auto_topic_creation(false);
         let reply = self.send(&request).await?;
         Error::check(reply.error_code, None)?;
         let brokers = reply.brokers.iter();
@@ -166,11 +84,58 @@ impl Client {
             topics: reply.topics.into_iter().map(read_topic).collect::<Result<_, _>>()?,
         })
     }
+
+    /// `None` if there is no such topic. Asking never creates it.
+    pub async fn topic(&self, name: &str) -> Result<Option<Topic>, Error> {
+        only(self.topics(&[name]).await?)?
+    }
+
+    pub async fn create_topic(&self, topic: &NewTopic) -> Result<TopicId, Error> {
+        only(self.create_topics(&[topic]).await?)?
+    }
+
+    /// Adds partitions until the topic has `total`.
+    pub async fn grow_topic(&self, name: &str, total: i32) -> Result<(), Error> {
+        only(self.grow_topics(&[(name, total)]).await?)?
+    }
+
+    /// By id, so that a newer topic of the same name is safe.
+    pub async fn delete_topic(&self, id: TopicId) -> Result<(), Error> {
+        only(self.delete_topics(&[id]).await?)?
+    }
+
+    /// The settings made on the topic itself, without those that it inherits.
+    pub async fn topic_configs(&self, name: &str) -> Result<BTreeMap<String, String>, Error> {
+        self.own_configs(Resource::Topic(name)).await
+    }
+
+    pub(crate) async fn own_configs(
+        &self,
+        resource: Resource<'_>,
+    ) -> Result<BTreeMap<String, String>, Error> {
+        only(self.configs_of(&[(resource, &[])]).await?)?
+    }
+
+    /// Sets each key that has a value, removes each that has none, and leaves the rest alone.
+    pub async fn alter_topic_configs(
+        &self,
+        name: &str,
+        changes: &BTreeMap<String, Option<String>>,
+    ) -> Result<(), Error> {
+        self.alter_configs(Resource::Topic(name), changes).await
+    }
+
+    pub(crate) async fn alter_configs(
+        &self,
+        resource: Resource<'_>,
+        changes: &BTreeMap<String, Option<String>>,
+    ) -> Result<(), Error> {
+        only(self.alter_configs_of(&[(resource, changes)]).await?)?
+    }
 }
 
-fn read_topic(topic: MetadataResponseTopic) -> Result<Topic, Error> {
+pub(crate) fn read_topic(topic: MetadataResponseTopic) -> Result<Topic, Error> {
     Error::check(topic.error_code, None)?;
-    let ids = |nodes: &[BrokerId]| nodes.iter().map(|id| id.0).collect();
     let partitions = topic.partitions.iter().map(|partition| Partition {
         index: partition.partition_index,
         leader: node(partition.leader_id),
@@ -183,18 +148,22 @@ fn read_topic(topic: MetadataResponseTopic) -> Result<Topic, Error> {
     Ok(Topic { name, id: topic.topic_id, is_internal: topic.is_internal, partitions })
 }
 
-fn node(id: BrokerId) -> Option<NodeId> {
+pub(crate) fn ids(nodes: &[BrokerId]) -> Vec<NodeId> {
+    nodes.iter().map(|id| id.0).collect()
+}
+
+pub(crate) fn node(id: BrokerId) -> Option<NodeId> {
     (id.0 >= 0).then_some(id.0)
 }
 
-fn address(host: &str, port: i32) -> String {
+pub(crate) fn address(host: &str, port: i32) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-fn text(value: &str) -> StrBytes {
+pub(crate) fn text(value: &str) -> StrBytes {
     value.to_owned().into()
 }
 
-fn only<T>(results: Vec<T>) -> Result<T, Error> {
+pub(crate) fn only<T>(results: Vec<T>) -> Result<T, Error> {
     <[T; 1]>::try_from(results).map(|[result]| result).map_err(|_| Error::Mismatched)
 }

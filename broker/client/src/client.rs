@@ -1,5 +1,6 @@
 //! Calls to whichever broker answers, over reused connections.
 
+use std::borrow::Borrow;
 use std::time::Duration;
 
 use kafka_protocol::protocol::Request;
@@ -32,11 +33,25 @@ impl Client {
         Self { timeout, ..self }
     }
 
+    /// A client like this one for the single broker at `address`, for what only that broker knows.
+    pub fn at(&self, address: &str) -> Self {
+        Self::new(address).with_timeout(self.timeout)
+    }
+
     /// Sends `request` once, at the newest shared version. Error codes in the reply are left to
     /// the caller.
     pub async fn send<R: Request>(&self, request: &R) -> Result<R::Response, Error> {
+        self.send_for_version::<R, _>(|_| request).await
+    }
+
+    /// For a request that has to leave out what the newest shared version lacks.
+    pub(crate) async fn send_for_version<R: Request, B: Borrow<R>>(
+        &self,
+        request: impl FnOnce(i16) -> B,
+    ) -> Result<R::Response, Error> {
         let mut connection = self.connection().await?;
-        let response = connection.send(request).await?;
+        let request = request(connection.versions::<R>()?.max);
+        let response = connection.send(request.borrow()).await?;
         self.idle.lock().push(connection);
         Ok(response)
     }

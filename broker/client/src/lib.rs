@@ -6,15 +6,24 @@
 //! Read `connection.rs` first.
 
 mod admin;
+mod batches;
+mod brokers;
 mod client;
 mod connection;
 mod error;
+mod partitions;
+mod quorum;
 #[cfg(test)]
 mod tests;
 
 pub use admin::{Metadata, NewTopic, Partition, Topic};
+pub use batches::{ConfigChanges, Outcomes};
+pub use brokers::{Broker, Cluster, LogDir};
 pub use client::Client;
 pub use connection::Connection;
 pub use error::Error;
 pub use kafka_protocol::protocol::Request;
 pub use klamm_protocol::{Failure, ResponseError, StrBytes, messages};
+pub use partitions::{Election, Reassignment, Refusals, TopicPartition};
+pub use quorum::{Quorum, QuorumMember, VoterListener};
+pub use uuid::Uuid;
