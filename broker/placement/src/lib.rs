@@ -1,7 +1,9 @@
 //! Chooses the brokers that hold each partition.
 //!
-//! Pure, and shared by the controller and the tools. It knows brokers only by id, rack and load.
-//! Everything is in this file.
+//! Pure, and shared by the controller and the operator. It knows brokers only by id, rack and load.
+//! This file places new partitions, and [`rebalance`] moves existing ones.
+
+pub mod rebalance;
 
 use std::collections::BTreeMap;
 

@@ -1,0 +1,4 @@
+mod assigning;
+mod properties;
+mod stories;
+mod world;
