@@ -4,8 +4,7 @@
 # firewall and sysctls stay untouched, and killing one process ends them all.
 
 source "$ROOT/e2e/kubernetes/local/common.sh"
-
-VOLUMES_PER_NODE=32
+source "$ROOT/e2e/kubernetes/local/faults.sh"
 
 # The first process of the cluster's namespaces, if it lives. A recorded pid may be a stranger's
 # by now, so it counts only while that process holds this cluster's pid file open.
@@ -25,27 +24,40 @@ cluster_exec() {
     sh -c 'mount --bind "$STATE/resolv.conf" /etc/resolv.conf && exec "$@"' run "$@"
 }
 
-cluster_load() {
-  local init node
+in_control_plane() {
+  local init
   init=$(running_init)
+  nsenter --target "$init" --mount --pid "$@"
+}
+
+cluster_load() {
+  local node
   for node in "${NODES[@]}"; do
-    nsenter --target "$init" --mount --pid nsenter --target "$(<"$STATE/node$node/pid")" --mount --pid \
+    in_control_plane nsenter --target "$(<"$STATE/node$node/pid")" --mount --pid \
       "$DEBIAN/usr/bin/ctr" --namespace k8s.io images import - <"$1" >/dev/null
   done
   image_tag "$1"
 }
 
 # Only processes below this cluster's own cgroups can be found, and so killed.
-cluster_kill() {
-  local found node id group pids=()
+pod_processes() {
+  local found node id group
   found=$(containers "$@")
   while read -r node id; do
     group=$(find "$(grep "/freezer/.*$node\$" "$STATE/cgroups")" -type d -name "$id")
     [[ -n $group ]] || fail "one of the pods ${*:2} has no running container"
-    mapfile -t -O ${#pids[@]} pids <"$group/cgroup.procs"
+    cat "$group/cgroup.procs"
   done <<<"$found"
-  kill -KILL "${pids[@]}"
 }
+
+signal_pods() {
+  local found pids
+  found=$(pod_processes "${@:2}")
+  mapfile -t pids <<<"$found"
+  kill "-$1" "${pids[@]}"
+}
+
+cluster_kill() { signal_pods KILL "$@"; }
 
 cluster_down() {
   local init group
@@ -74,25 +86,16 @@ write_credentials() (
   kubectl config use-context local
 )
 
-# A default StorageClass over folders, root-owned and with lost+found as real volumes arrive.
-# A released volume is not reused.
-volumes() {
-  local node volume
+storage_classes() {
   cat <<YAML
-{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: kubernetes.io/no-provisioner,
- volumeBindingMode: WaitForFirstConsumer,
- metadata: {name: local, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}
-YAML
-  for node in "${NODES[@]}"; do for volume in $(seq $VOLUMES_PER_NODE); do
-    mkdir -p "$STATE/node$node/volumes/$volume/lost+found"
-    cat <<YAML
 ---
-{apiVersion: v1, kind: PersistentVolume, metadata: {name: node$node-$volume}, spec: {storageClassName: local,
- capacity: {storage: 1Ti}, accessModes: [ReadWriteOnce], local: {path: "$STATE/node$node/volumes/$volume"},
- nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [
-   {key: kubernetes.io/hostname, operator: In, values: [node$node]}]}]}}}}
+{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: $PROVISIONER,
+ volumeBindingMode: WaitForFirstConsumer, allowVolumeExpansion: true,
+ metadata: {name: local, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}
+---
+{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: $PROVISIONER,
+ volumeBindingMode: WaitForFirstConsumer, metadata: {name: local-fixed}}
 YAML
-  done; done
 }
 
 # Busybox runs the applet that it is named after, and a pod's sandbox only has to sleep.
@@ -119,7 +122,7 @@ cluster_up() {
   local node
   for node in "${NODES[@]}"; do wait_for test -e "$STATE/node$node/started"; done
   load_sandbox_image
-  volumes | cluster_run kubectl create --filename - >/dev/null
+  storage_classes | cluster_run kubectl create --filename - >/dev/null
   for node in "${NODES[@]}"; do wait_for cluster_run kubectl wait --for=condition=Ready "node/node$node"; done
   wait_for cluster_run kubectl get serviceaccount default
   touch "$STATE/ready"
