@@ -8,7 +8,7 @@
 #   make images                 target/images/klamm-broker.tar and klamm-operator.tar
 #   make push REGISTRY=...      publish both images
 #   make soak [ROUNDS=5]        fresh simulator seeds and the process faults, until one fails
-#   make bench [ARGS=...]       the benchmark beside Apache Kafka
+#   make bench [ARGS=...]       the benchmark beside Apache Kafka, and without ARGS the operator's
 #
 # CONTEXT=name REGISTRY=host/path puts demo, test and e2e on a cluster of yours.
 
@@ -90,6 +90,10 @@ bench: workspace
 	@scripts/tools go javac mvn
 	scripts/build-static $(PROFILE) klamm-broker
 	$(E2E) bench --broker $(STATIC)/$(PROFILE)/klamm-broker $(ARGS)
+ifeq ($(ARGS),)
+	scripts/images $(PROFILE) $(TARGET)/images
+	$(E2E) kubernetes bench --images $(TARGET)/images
+endif
 
 soak: workspace
 	@scripts/tools go javac mvn

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use klamm_checker::Place;
@@ -27,8 +27,12 @@ pub struct Writer {
 
 impl Writer {
     pub fn start(franz: &Franz, target: &Target, partitions: i32) -> Result<Self> {
+        Self::spawn(franz.command("numbered", target), partitions)
+    }
+
+    /// `command` is `franz numbered`, with any further flags.
+    pub fn spawn(mut command: Command, partitions: i32) -> Result<Self> {
         let (outcomes, complaints) = (NamedTempFile::new()?, NamedTempFile::new()?);
-        let mut command = franz.command("numbered", target);
         // Unlike a signal, the end of input also reaches a program behind `kubectl exec`.
         command.arg("-until-eof").stdin(Stdio::piped());
         let process =

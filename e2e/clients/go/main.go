@@ -24,6 +24,9 @@ const patience = 2 * time.Minute
 type command func(flags *flag.FlagSet) func(ctx context.Context, to target) error
 
 var commands = map[string]command{
+	"survey":     survey,
+	"least-isr":  smallestISR,
+	"throttle":   throttleCatchUp,
 	"produce":    produce,
 	"consume":    consume,
 	"round-trip": roundTrip,
@@ -35,6 +38,9 @@ var commands = map[string]command{
 
 const usage = `usage: franz COMMAND -brokers HOST:PORT,... -topic NAME [flags]
 
+  survey      print every broker, partition and voter as JSON
+  least-isr   watch the topic until standard input ends, then print its smallest ISR
+  throttle    slow down the topic's replicas that are out of sync
   produce     send each KEY:VALUE line of standard input
   consume     print values as a member of a group, then commit
   round-trip  produce records and read them back in a group

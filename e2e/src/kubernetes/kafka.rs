@@ -2,20 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::read_to_string;
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::namespace::Namespace;
+use super::survey::Survey;
 use crate::clients::Target;
-use crate::clients::franz::Franz;
+use crate::clients::franz::{Franz, Stored};
 use crate::history::{History, Writer};
-use crate::process::Run;
+use crate::process::{Process, Run};
 use crate::wait::{self, PATIENCE};
 
 pub const CLUSTER: &str = "kafkacluster/demo";
 pub const BROKER_CONFIG: &str = "kafkabrokerconfig/standard";
 pub const ORDERS: &str = "kafkatopic/orders";
+
+/// Small, so that a scenario spends little on laying out disks.
+pub const JOURNAL_BYTES: u64 = 16 << 20;
+
+/// For each partition. Light, since several scenarios share the machine.
+const RECORDS_PER_SECOND: usize = 20;
 
 pub struct Topic {
     franz: Franz,
@@ -30,7 +40,7 @@ pub struct Description {
     pub configs: BTreeMap<String, String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize)]
 pub struct Partition {
     pub leader: i32,
     pub replicas: Vec<i32>,
@@ -44,6 +54,36 @@ pub fn apply_examples(namespace: &Namespace) -> Result<Topic> {
         namespace.await_ready(object)?;
     }
     Ok(Topic::named(namespace, "orders"))
+}
+
+/// Founds the cluster `demo`, by default on three brokers, and returns its topic of six partitions.
+pub fn found(namespace: &Namespace, changes: Value) -> Result<Topic> {
+    let cluster = cluster_manifest("demo", changes);
+    let replicas = cluster["spec"]["brokers"]["replicas"].as_u64().min(Some(3));
+    let settings = json!({"klamm.journal.bytes": JOURNAL_BYTES, "offsets.topic.num.partitions": 5});
+    let config = manifest("KafkaBrokerConfig", "standard", json!({"properties": settings}));
+    namespace.apply(&json!({"apiVersion": "v1", "kind": "List", "items": [config, cluster]}))?;
+    namespace.await_ready(CLUSTER)?;
+    create_topic(namespace, "orders", json!({"partitions": 6, "replicas": replicas}))
+}
+
+pub fn pool(replicas: i32) -> Value {
+    json!({"replicas": replicas, "storage": {"size": "1Gi"}})
+}
+
+/// Three brokers with the config `standard`, and `changes` merged into their spec.
+pub fn cluster_manifest(name: &str, changes: Value) -> Value {
+    fn merge(into: &mut Value, changes: Value) {
+        match changes {
+            Value::Object(map) => map.into_iter().for_each(|(key, it)| merge(&mut into[key], it)),
+            other => *into = other,
+        }
+    }
+    let listener = json!({"name": "plain", "port": 9092, "tls": false, "authentication": "none"});
+    let mut spec =
+        json!({"brokers": pool(3), "configRef": {"name": "standard"}, "listeners": [listener]});
+    merge(&mut spec, changes);
+    manifest("KafkaCluster", name, spec)
 }
 
 pub fn manifest(kind: &str, name: &str, spec: Value) -> Value {
@@ -64,7 +104,7 @@ pub fn create_topic(namespace: &Namespace, name: &str, spec: Value) -> Result<To
 }
 
 impl Topic {
-    fn named(namespace: &Namespace, name: &str) -> Self {
+    pub fn named(namespace: &Namespace, name: &str) -> Self {
         let exec = namespace.kubectl("exec --stdin client -- /franz");
         let launcher = std::iter::once(exec.get_program()).chain(exec.get_args());
         Self {
@@ -102,8 +142,10 @@ impl Topic {
     /// Runs `action` under a numbered `acks=all` producer, and checks that no record was lost or
     /// repeated. The topic must be empty.
     pub fn under_load(&self, action: impl FnOnce() -> Result<()>) -> Result<History> {
-        let partitions = self.await_in_sync()?.partitions.len().try_into()?;
-        let mut writer = Writer::start(&self.franz, &self.target, partitions)?;
+        let partitions = self.await_in_sync()?.partitions.len();
+        let mut numbered = self.franz.command("numbered", &self.target);
+        numbered.arg(format!("-rate={}", partitions * RECORDS_PER_SECOND));
+        let mut writer = Writer::spawn(numbered, partitions.try_into()?)?;
         writer.await_progress()?;
         action()?;
         writer.await_progress()?;
@@ -113,8 +155,64 @@ impl Topic {
         Ok(history)
     }
 
+    /// Like [`Self::under_load`], and also no send may fail and no ISR may lose two replicas.
+    pub fn safely(&self, action: impl FnOnce() -> Result<()>) -> Result<()> {
+        let replicas = self.await_in_sync()?.partitions[0].replicas.len();
+        let mut command = self.franz.command("least-isr", &self.target);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut watcher = Process::spawn(&mut command)?;
+        self.under_load(action)?.ensure_all_acknowledged()?;
+
+        drop(watcher.child.stdin.take());
+        watcher.wait(PATIENCE)?;
+        let output = read_to_string(watcher.child.stdout.take().context("it has no output")?)?;
+        let smallest: usize = output.trim().parse().context("the ISR was not watched")?;
+        ensure!(smallest <= replicas, "the ISR was never seen");
+        ensure!(smallest + 1 >= replicas, "an ISR of {replicas} shrank to {smallest}");
+        Ok(())
+    }
+
     pub fn check(&self, history: &History) -> Result<()> {
-        history.check("a reader in a pod", &self.franz.dump(&self.target)?)
+        history.check("a reader in a pod", &self.records()?)
+    }
+
+    pub fn records(&self) -> Result<Vec<Stored>> {
+        let mut records = self.franz.dump(&self.target)?;
+        records.sort();
+        Ok(records)
+    }
+
+    /// Writes about this much, over all partitions.
+    pub fn fill(&self, bytes: usize) -> Result<()> {
+        let value = "x".repeat(4096);
+        let lines: String =
+            (0..bytes / value.len()).map(|key| format!("{key}:{value}\n")).collect();
+        self.franz.command("produce", &self.target).arg("-codec=none").feed(&lines).map(drop)
+    }
+
+    /// Slows down its replicas while they are out of sync.
+    pub fn throttle_catch_up(&self, bytes_per_second: u64) -> Result<()> {
+        let mut command = self.franz.command("throttle", &self.target);
+        command.arg(format!("-rate={bytes_per_second}")).text().map(drop)
+    }
+
+    pub fn await_no_throttle(&self) -> Result<()> {
+        let described = self.await_description("the throttle is lifted", |topic| {
+            topic.configs.iter().all(|(key, value)| !key.contains("throttled") || value.is_empty())
+        });
+        described.map(drop)
+    }
+
+    /// The cluster that the topic is in.
+    pub fn survey(&self) -> Result<Survey> {
+        self.await_survey(|_| Ok(()))
+    }
+
+    pub fn await_survey(&self, check: impl Fn(&Survey) -> Result<()>) -> Result<Survey> {
+        wait::until("the cluster is as expected", PATIENCE, || {
+            let survey = serde_json::from_str(&self.franz.command("survey", &self.target).text()?)?;
+            check(&survey).map(|()| survey)
+        })
     }
 }
 

@@ -1,24 +1,30 @@
 //! The chart and both images on a real Kubernetes, driven with kubectl as a user would.
 //!
-//! Each scenario gets a namespace of its own at the `restricted` pod security level, and starts
-//! from `examples/`. The scripts in `e2e/kubernetes` provide the cluster.
+//! Each scenario gets a namespace of its own at the `restricted` pod security level, and several
+//! run at once. The scripts in `e2e/kubernetes` provide the cluster.
 
+mod bench;
 mod clusters;
+mod disks;
 mod faults;
 mod kafka;
 mod namespace;
+mod nodes;
 mod platform;
+mod pods;
 mod refusals;
+mod rolls;
+mod scaling;
+mod survey;
 mod topics;
+mod watch;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use self::namespace::Namespace;
-use self::platform::Platform;
+use self::platform::Company;
 use crate::runner::{self, trial};
 
 #[derive(clap::Subcommand)]
@@ -27,19 +33,20 @@ pub enum Command {
     Test(Options),
     /// Every scenario
     All(Options),
+    /// Time the operator and the planner, and print a table
+    Bench(platform::Options),
 }
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The folder that holds klamm-broker.tar and klamm-operator.tar
-    #[arg(long)]
-    images: PathBuf,
-    /// Leave Kubernetes up, with the namespaces of failed scenarios, for `e2e/kubernetes/cluster test run`
-    #[arg(long)]
-    keep: bool,
+    #[command(flatten)]
+    platform: platform::Options,
     #[command(flatten)]
     runner: runner::Options,
 }
+
+/// Scenarios mostly wait, so this many suit even two cores. `--test-threads` changes it.
+const AT_ONCE: usize = 3;
 
 type Scenario = (&'static str, fn(&Namespace) -> Result<()>);
 
@@ -57,39 +64,76 @@ const MAIN_PATH: &[Scenario] = scenarios![
     topics::an_existing_topic_is_adopted,
 ];
 
+/// The longest come first, so that none is left running by itself at the end.
 const FURTHER: &[Scenario] = scenarios![
-    clusters::dedicated_controllers_hold_the_quorum,
-    clusters::a_static_setting_rolls_each_pod_once,
-    clusters::added_brokers_serve_without_a_restart,
-    clusters::a_deleted_cluster_returns_with_its_data,
-    clusters::a_deleted_namespace_returns_with_its_data,
-    clusters::a_bad_image_stops_one_pod_and_the_revert_heals_it,
+    rolls::another_image_is_reverted_halfway_and_at_the_end,
+    clusters::a_cluster_returns_with_its_data_from_a_stop_and_from_deletion,
+    nodes::pods_that_start_without_dns_wait_and_recover,
+    rolls::a_bad_change_stops_one_pod_and_its_revert_heals_it,
+    scaling::brokers_join_leave_and_return_to_their_old_claims,
+    scaling::dedicated_controllers_hold_the_quorum_and_hand_it_over,
+    scaling::the_voters_leave_a_pool_before_it_is_emptied,
+    scaling::one_broker_grows_to_three_voters_on_approval,
+    disks::full_disks_are_warned_of_and_grow,
+    disks::two_wiped_voters_stop_and_ask_for_recovery,
+    disks::a_wiped_first_pod_that_is_cut_off_founds_nothing,
+    disks::a_disk_from_another_cluster_is_refused_and_left_untouched,
+    disks::a_broker_is_replaced_unless_it_holds_the_only_copy,
+    rolls::a_dynamic_setting_restarts_nothing_and_a_static_one_rolls,
+    rolls::a_pod_template_waits_for_its_window,
+    rolls::a_restart_names_fragile_topics_and_waits_if_strict,
+    scaling::a_rebalance_runs_on_request_and_not_before,
+    disks::a_class_that_cannot_grow_is_named,
     topics::deleting_a_topic_is_opt_in,
+];
+
+/// These disturb the operator or the nodes, so nothing runs beside them.
+const ALONE: &[Scenario] = scenarios![
     clusters::the_operator_writes_nothing_at_rest,
+    clusters::upgrading_the_operator_restarts_nothing,
+    scaling::a_slow_drain_is_cancelled_and_then_outlives_kills,
+    rolls::a_slow_roll_outlives_a_kill_of_the_operator_at_each_step,
+    nodes::drains_take_one_broker_at_a_time,
+    disks::a_destroyed_voter_is_replaced_only_when_asked,
 ];
 
 pub fn run(command: Command) -> Result<ExitCode> {
-    let (options, scenarios) = match command {
-        Command::Test(options) => (options, MAIN_PATH.to_vec()),
-        Command::All(options) => (options, [MAIN_PATH, FURTHER].concat()),
+    let outcome = match command {
+        Command::Test(options) => Ok(run_scenarios(options, MAIN_PATH, &[])),
+        Command::All(options) => Ok(run_scenarios(options, &[MAIN_PATH, FURTHER].concat(), ALONE)),
+        Command::Bench(options) => {
+            platform::choose(options);
+            bench::run().map(|()| ExitCode::SUCCESS)
+        }
     };
-    let platform = Arc::new(Platform::new(options.images));
-    let trials = scenarios.into_iter().enumerate().map(|(index, (name, scenario))| {
-        let platform = platform.clone();
-        // The operator would give a namespace its old volumes back, if a killed run left any.
-        let namespace_name = format!("klamm-test-{}-{index}", std::process::id());
-        trial(format!("kubernetes::{name}"), move || {
-            let namespace = Namespace::create(&platform, namespace_name)?;
-            let outcome = scenario(&namespace).map_err(|error| namespace.with_diagnosis(error));
-            if outcome.is_err() && options.keep {
-                return outcome;
-            }
-            outcome.and(namespace.delete().context("cannot delete the namespace"))
-        })
+    platform::stop().and(outcome)
+}
+
+fn run_scenarios(options: Options, shared: &[Scenario], alone: &[Scenario]) -> ExitCode {
+    platform::choose(options.platform);
+    let shared = shared.iter().map(|&scenario| (scenario, Company::Shared));
+    let scenarios = shared.chain(alone.iter().map(|&scenario| (scenario, Company::Alone)));
+    let trials = scenarios.enumerate().map(|(index, ((name, scenario), company))| {
+        trial(format!("kubernetes::{name}"), move || in_namespace(index, company, scenario))
     });
-    let code = options.runner.run(trials.collect());
-    if !options.keep {
-        platform.stop()?;
+    let mut arguments = options.runner.arguments();
+    arguments.test_threads.get_or_insert(AT_ONCE);
+    libtest_mimic::run(&arguments, trials.collect()).exit_code()
+}
+
+fn in_namespace<T>(
+    index: usize,
+    company: Company,
+    action: impl FnOnce(&Namespace) -> Result<T>,
+) -> Result<T> {
+    platform::start()?;
+    let _turn = platform::await_turn(company)?;
+    // The operator would give a namespace its old volumes back, if a killed run left any.
+    let namespace = Namespace::create(format!("klamm-test-{}-{index:02}", std::process::id()))?;
+    let outcome = action(&namespace).map_err(|error| namespace.with_diagnosis(error));
+    if outcome.is_err() && platform::keeps_failures() {
+        return outcome;
     }
-    Ok(code)
+    let deleted = namespace.delete().context("cannot delete the namespace");
+    outcome.and_then(|value| deleted.map(|()| value))
 }

@@ -2,33 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::process::Command;
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::platform::{self, OPERATOR_NAMESPACE, Platform, script};
-use crate::process::Run;
+use super::platform::{self, OPERATOR_NAMESPACE, script};
+use super::watch::Watch;
+use crate::process::{Run, tail};
 use crate::runner::Unavailable;
-use crate::wait::{self, PATIENCE};
+use crate::wait;
 
 /// Leaves room for a whole roll, or for volumes that a cloud has to create.
-const CONVERGENCE: Duration = Duration::from_secs(240);
+pub const CONVERGENCE: Duration = Duration::from_secs(240);
+
+/// Longer than the operator waits between two looks at work in progress.
+const STILLNESS: Duration = Duration::from_secs(6);
 
 pub struct Namespace {
     pub name: String,
 }
 
-/// Tells one run of a pod's process from the next.
-#[derive(Debug, PartialEq)]
-pub struct Incarnation {
-    pub uid: String,
-    pub restarts: u64,
-}
-
 impl Namespace {
-    pub fn create(platform: &Platform, name: String) -> Result<Self> {
-        platform.start()?;
+    pub fn create(name: String) -> Result<Self> {
         let namespace = Self { name };
         namespace.deploy().map(|()| namespace)
     }
@@ -73,16 +70,74 @@ impl Namespace {
         self.kubectl("patch --type merge").args([object, "--patch", &patch]).text().map(drop)
     }
 
-    /// Waits until the condition holds for the current spec. Returns the status and the message.
-    fn await_condition(&self, object: &str, wanted: &str) -> Result<(Value, String)> {
-        wait::until(&format!("{object} is {wanted}"), CONVERGENCE, || {
-            let mut found = self.get(object)?;
-            let status = found["status"].take();
-            let is_current = status["observedGeneration"] == found["metadata"]["generation"];
-            let message = holding(&status, wanted).filter(|_| is_current);
-            let message = message.with_context(|| format!("its status is {status}"))?;
-            Ok((status, message))
+    /// Sets one of the `klamm.dev/` annotations of the cluster `demo`.
+    pub fn request(&self, name: &str, value: &str) -> Result<()> {
+        let mut annotate = self.kubectl("annotate --overwrite kafkacluster/demo");
+        annotate.arg(format!("klamm.dev/{name}={value}")).text().map(drop)
+    }
+
+    pub fn await_taken_up(&self, name: &str, value: &str) -> Result<()> {
+        let is_taken_up = |cluster: &Value| cluster["status"]["requests"][name] == value;
+        self.await_that("kafkacluster/demo", &format!("has done the {name}"), is_taken_up).map(drop)
+    }
+
+    /// `words` selects objects of one kind.
+    pub fn watch(&self, words: &str) -> Result<Watch> {
+        Watch::start(self.kubectl(&format!("get {words}")))
+    }
+
+    /// Waits until `kind/name` exists and `check` accepts it, if only for a moment, and returns it.
+    pub fn await_that(
+        &self,
+        object: &str,
+        what: &str,
+        check: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
+        let mut watch = self.watch(&object.replacen('/', " --field-selector metadata.name=", 1))?;
+        wait::until(&format!("{object} {what}"), CONVERGENCE, || {
+            let states = watch.changes()?.iter().map(|change| &change.object);
+            let last = states.clone().next_back().context("it does not exist")?;
+            let found = states.rev().find(|state| check(state)).cloned();
+            found.with_context(|| format!("its status is {}", last["status"]))
         })
+    }
+
+    /// Waits until `check` accepts a status that is about the current spec, and returns it.
+    fn await_status(
+        &self,
+        object: &str,
+        what: &str,
+        check: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
+        let mut found = self.await_that(object, what, |found| {
+            let status = &found["status"];
+            status["observedGeneration"] == found["metadata"]["generation"] && check(status)
+        })?;
+        Ok(found["status"].take())
+    }
+
+    /// Waits until the condition holds. Returns the status and the message.
+    pub fn await_condition(&self, object: &str, wanted: &str) -> Result<(Value, String)> {
+        let holds = |status: &Value| holding(status, wanted).is_some();
+        let status = self.await_status(object, &format!("is {wanted}"), holds)?;
+        let message = holding(&status, wanted).unwrap_or_default();
+        Ok((status, message))
+    }
+
+    /// Waits until the `Ready` condition, true or not, gives this reason. Returns the status.
+    pub fn await_reason(&self, object: &str, reason: &str) -> Result<Value> {
+        let gives_it = |status: &Value| condition(status, "Ready")["reason"] == reason;
+        self.await_status(object, &format!("gives the reason {reason}"), gives_it)
+    }
+
+    /// Waits until it is not Ready, with a message that mentions each of `expected`, and returns that.
+    pub fn await_blocker(&self, object: &str, expected: &[&str]) -> Result<String> {
+        let message = |status: &Value| text(&condition(status, "Ready")["message"]);
+        let status =
+            self.await_status(object, &format!("is held up by {expected:?}"), |status| {
+                holding(status, "Ready").is_none() && mentions(&message(status), expected).is_ok()
+            })?;
+        Ok(message(&status))
     }
 
     /// Returns the status.
@@ -97,46 +152,6 @@ impl Namespace {
         mentions(&message, expected)
     }
 
-    /// The brokers' and controllers' pods by name. All of them must be Ready.
-    pub fn ready_nodes(&self) -> Result<BTreeMap<String, Incarnation>> {
-        let pods = self.list("pods --selector klamm.dev/cluster")?;
-        let incarnation = |pod: Value| {
-            let name = text(&pod["metadata"]["name"]);
-            ensure!(holding(&pod["status"], "Ready").is_some(), "{name} is not Ready");
-            let restarts = pod["status"]["containerStatuses"][0]["restartCount"].as_u64();
-            let restarts = restarts.context("a Ready pod has no container")?;
-            Ok((name, Incarnation { uid: text(&pod["metadata"]["uid"]), restarts }))
-        };
-        pods.into_values().map(incarnation).collect()
-    }
-
-    /// Runs `action`, which must restart no node that was there before it.
-    pub fn without_restarts(&self, action: impl FnOnce() -> Result<()>) -> Result<()> {
-        let before = self.ready_nodes()?;
-        action()?;
-        let after = self.ready_nodes()?;
-        let is_unchanged = before.iter().all(|(name, pod)| after.get(name) == Some(pod));
-        ensure!(is_unchanged, "the pods went from {before:?} to {after:?}");
-        Ok(())
-    }
-
-    /// Sends SIGKILL to the pods' processes at once, and waits until they are back and Ready.
-    pub fn kill(&self, pods: &[&str]) -> Result<()> {
-        let reason = "processes are killed only in a Kubernetes that the tests started";
-        ensure!(platform::driver()? != "context", Unavailable(reason.into()));
-        let before = self.ready_nodes()?;
-        script("cluster").args(["kill", &self.name]).args(pods).text()?;
-        wait::until("the killed pods are back", PATIENCE, || {
-            let after = self.ready_nodes()?;
-            for (name, pod) in &before {
-                let restarts = pod.restarts + u64::from(pods.contains(&name.as_str()));
-                let expected = Incarnation { uid: pod.uid.clone(), restarts };
-                ensure!(after.get(name) == Some(&expected), "the pods are {after:?}");
-            }
-            Ok(())
-        })
-    }
-
     /// Adds what a person would look at first, since the namespace is about to go.
     pub fn with_diagnosis(&self, error: anyhow::Error) -> anyhow::Error {
         if error.is::<Unavailable>() {
@@ -148,11 +163,29 @@ impl Namespace {
             self.kubectl("events --types Warning"),
             self.kubectl(logs),
             self.kubectl(&format!("{logs} --previous --ignore-errors")),
-            platform::kubectl(OPERATOR_NAMESPACE, "logs deployment/klamm-operator --tail 25"),
+            platform::kubectl(OPERATOR_NAMESPACE, "logs deployment/klamm-operator --tail 2000"),
         ];
-        let views = views.map(|mut view| view.text().unwrap_or_default());
+        let mut views = views.map(|mut view| view.text().unwrap_or_default());
+        // The operator also serves the scenarios that run beside this one.
+        let [.., operator] = &mut views;
+        let ours = operator.lines().filter(|line| line.contains(&self.name));
+        *operator = tail(&ours.collect::<Vec<_>>().join("\n"), 40);
         anyhow!("{error:?}\n\nIn the namespace {}:\n{}", self.name, views.join("\n"))
     }
+}
+
+/// For what must not happen: `check` has to go on succeeding for a while.
+pub fn hold(what: &str, check: impl FnMut() -> Result<()>) -> Result<()> {
+    hold_for(what, STILLNESS, check)
+}
+
+pub fn hold_for(what: &str, time: Duration, mut check: impl FnMut() -> Result<()>) -> Result<()> {
+    let start = Instant::now();
+    while start.elapsed() < time {
+        sleep(STILLNESS / 3);
+        check().with_context(|| format!("it is not so that {what}"))?;
+    }
+    Ok(())
 }
 
 pub fn mentions(message: &str, expected: &[&str]) -> Result<()> {
@@ -161,13 +194,17 @@ pub fn mentions(message: &str, expected: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// The message of the condition, if it is true.
-fn holding(status: &Value, wanted: &str) -> Option<String> {
-    let mut conditions = status["conditions"].as_array()?.iter();
-    let found = conditions.find(|one| one["type"] == wanted && one["status"] == "True")?;
-    Some(text(&found["message"]))
+fn condition<'a>(status: &'a Value, wanted: &str) -> &'a Value {
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    conditions.find(|one| one["type"] == wanted).unwrap_or(&Value::Null)
 }
 
-fn text(value: &Value) -> String {
+/// The message of the condition, if it is true.
+pub fn holding(status: &Value, wanted: &str) -> Option<String> {
+    let found = condition(status, wanted);
+    (found["status"] == "True").then(|| text(&found["message"]))
+}
+
+pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }

@@ -20,8 +20,8 @@ pub fn bad_manifests_are_explained(namespace: &Namespace) -> Result<()> {
         namespace.without_restarts(|| {
             refused(
                 CLUSTER,
-                json!({"brokers": {"replicas": 2}}),
-                &["spec.brokers", "removing brokers"],
+                json!({"brokers": {"replicas": 0}}),
+                &["needs a broker", "spec.stopped"],
             )?;
             let clash = json!({"listeners": [listener("one"), listener("two")]});
             refused(CLUSTER, clash, &["spec.listeners", "same port"])?;
