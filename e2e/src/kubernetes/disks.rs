@@ -107,7 +107,9 @@ fn swap_disks(
         let volume = namespace.volume(pod)?;
         for entry in fs::read_dir(&volume)? {
             let path = entry?.path();
-            if !path.ends_with("lost+found") {
+            if path.is_file() {
+                fs::remove_file(path)?;
+            } else if !path.ends_with("lost+found") {
                 fs::remove_dir_all(path)?;
             }
         }

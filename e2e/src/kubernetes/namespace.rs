@@ -157,7 +157,7 @@ impl Namespace {
         if error.is::<Unavailable>() {
             return error;
         }
-        let logs = "logs --selector klamm.dev/cluster --prefix --tail 25";
+        let logs = "logs --selector klamm.dev/cluster --prefix --tail 15";
         let views = [
             self.kubectl("get klamm,pods --output wide"),
             self.kubectl("events --types Warning"),
@@ -169,7 +169,7 @@ impl Namespace {
         // The operator also serves the scenarios that run beside this one.
         let [.., operator] = &mut views;
         let ours = operator.lines().filter(|line| line.contains(&self.name));
-        *operator = tail(&ours.collect::<Vec<_>>().join("\n"), 40);
+        *operator = tail(&ours.collect::<Vec<_>>().join("\n"), 25);
         anyhow!("{error:?}\n\nIn the namespace {}:\n{}", self.name, views.join("\n"))
     }
 }
