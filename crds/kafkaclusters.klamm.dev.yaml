@@ -19,7 +19,7 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .spec.brokers.replicas
+    - jsonPath: .status.brokers
       name: Brokers
       type: integer
     - jsonPath: .status.readyBrokers
@@ -48,11 +48,689 @@ spec:
               brokers:
                 description: The nodes that hold the data, with ids from 0.
                 properties:
+                  podTemplate:
+                    description: Additions to each pod. A change restarts the pool's pods, one at a time.
+                    nullable: true
+                    properties:
+                      affinity:
+                        description: As in a pod.
+                        nullable: true
+                        properties:
+                          nodeAffinity:
+                            properties:
+                              preferredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    preference:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchFields:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                      type: object
+                                    weight:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - preference
+                                  - weight
+                                  type: object
+                                type: array
+                              requiredDuringSchedulingIgnoredDuringExecution:
+                                properties:
+                                  nodeSelectorTerms:
+                                    items:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchFields:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                      type: object
+                                    type: array
+                                required:
+                                - nodeSelectorTerms
+                                type: object
+                            type: object
+                          podAffinity:
+                            properties:
+                              preferredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    podAffinityTerm:
+                                      properties:
+                                        labelSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        matchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        mismatchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        namespaceSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        namespaces:
+                                          items:
+                                            type: string
+                                          type: array
+                                        topologyKey:
+                                          type: string
+                                      required:
+                                      - topologyKey
+                                      type: object
+                                    weight:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - podAffinityTerm
+                                  - weight
+                                  type: object
+                                type: array
+                              requiredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                type: array
+                            type: object
+                          podAntiAffinity:
+                            properties:
+                              preferredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    podAffinityTerm:
+                                      properties:
+                                        labelSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        matchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        mismatchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        namespaceSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        namespaces:
+                                          items:
+                                            type: string
+                                          type: array
+                                        topologyKey:
+                                          type: string
+                                      required:
+                                      - topologyKey
+                                      type: object
+                                    weight:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - podAffinityTerm
+                                  - weight
+                                  type: object
+                                type: array
+                              requiredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                type: array
+                            type: object
+                        type: object
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: For the pods only.
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: the operator sets a pod's klamm.dev/ annotations; remove them
+                          rule: self.all(key, !key.startsWith('klamm.dev/'))
+                      env:
+                        description: For the broker's container, such as `RUST_LOG`.
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            value:
+                              type: string
+                            valueFrom:
+                              properties:
+                                configMapKeyRef:
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                fieldRef:
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                    fieldPath:
+                                      type: string
+                                  required:
+                                  - fieldPath
+                                  type: object
+                                fileKeyRef:
+                                  properties:
+                                    key:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                    path:
+                                      type: string
+                                    volumeName:
+                                      type: string
+                                  required:
+                                  - key
+                                  - path
+                                  - volumeName
+                                  type: object
+                                resourceFieldRef:
+                                  properties:
+                                    containerName:
+                                      type: string
+                                    divisor:
+                                      nullable: true
+                                      x-kubernetes-int-or-string: true
+                                    resource:
+                                      type: string
+                                  required:
+                                  - resource
+                                  type: object
+                                secretKeyRef:
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-validations:
+                        - message: the operator sets the variables that start with KLAMM_; remove them
+                          rule: self.all(one, !one.name.startsWith('KLAMM_'))
+                      imagePullSecrets:
+                        description: Replaces those in the operator's chart.
+                        items:
+                          properties:
+                            name:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        nullable: true
+                        type: array
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: 'For the pods only: claims and Services never get them.'
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: the operator sets app.kubernetes.io/managed-by and klamm.dev/ labels; remove them
+                          rule: self.all(key, !key.startsWith('klamm.dev/') && key != 'app.kubernetes.io/managed-by')
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        description: As in a pod.
+                        nullable: true
+                        type: object
+                      priorityClassName:
+                        description: As in a pod.
+                        nullable: true
+                        type: string
+                      runtimeClassName:
+                        description: As in a pod.
+                        nullable: true
+                        type: string
+                      schedulerName:
+                        description: As in a pod.
+                        nullable: true
+                        type: string
+                      securityContext:
+                        description: Replaces the default, which runs as user and group 65532 and sets `fsGroup`.
+                        nullable: true
+                        properties:
+                          appArmorProfile:
+                            properties:
+                              localhostProfile:
+                                type: string
+                              type:
+                                type: string
+                            required:
+                            - type
+                            type: object
+                          fsGroup:
+                            format: int64
+                            type: integer
+                          fsGroupChangePolicy:
+                            type: string
+                          runAsGroup:
+                            format: int64
+                            type: integer
+                          runAsNonRoot:
+                            type: boolean
+                          runAsUser:
+                            format: int64
+                            type: integer
+                          seLinuxChangePolicy:
+                            type: string
+                          seLinuxOptions:
+                            properties:
+                              level:
+                                type: string
+                              role:
+                                type: string
+                              type:
+                                type: string
+                              user:
+                                type: string
+                            type: object
+                          seccompProfile:
+                            properties:
+                              localhostProfile:
+                                type: string
+                              type:
+                                type: string
+                            required:
+                            - type
+                            type: object
+                          supplementalGroups:
+                            items:
+                              format: int64
+                              type: integer
+                            type: array
+                          supplementalGroupsPolicy:
+                            type: string
+                          sysctls:
+                            items:
+                              properties:
+                                name:
+                                  type: string
+                                value:
+                                  type: string
+                              required:
+                              - name
+                              - value
+                              type: object
+                            type: array
+                          windowsOptions:
+                            properties:
+                              gmsaCredentialSpec:
+                                type: string
+                              gmsaCredentialSpecName:
+                                type: string
+                              hostProcess:
+                                type: boolean
+                              runAsUserName:
+                                type: string
+                            type: object
+                        type: object
+                      serviceAccountName:
+                        description: As in a pod. Its token is not mounted.
+                        nullable: true
+                        type: string
+                      terminationGracePeriodSeconds:
+                        description: How long a broker has to hand over its partitions. The default is 60.
+                        format: int64
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      tolerations:
+                        description: As in a pod.
+                        items:
+                          properties:
+                            effect:
+                              type: string
+                            key:
+                              type: string
+                            operator:
+                              type: string
+                            tolerationSeconds:
+                              format: int64
+                              type: integer
+                            value:
+                              type: string
+                          type: object
+                        nullable: true
+                        type: array
+                      topologySpreadConstraints:
+                        description: Replaces the default, which spreads the pool over hosts and racks where it can.
+                        items:
+                          properties:
+                            labelSelector:
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                            matchLabelKeys:
+                              items:
+                                type: string
+                              type: array
+                            maxSkew:
+                              format: int32
+                              type: integer
+                            minDomains:
+                              format: int32
+                              type: integer
+                            nodeAffinityPolicy:
+                              type: string
+                            nodeTaintsPolicy:
+                              type: string
+                            topologyKey:
+                              type: string
+                            whenUnsatisfiable:
+                              type: string
+                          required:
+                          - maxSkew
+                          - topologyKey
+                          - whenUnsatisfiable
+                          type: object
+                        nullable: true
+                        type: array
+                    type: object
                   replicas:
-                    description: How many nodes.
+                    description: How many nodes. Those with the highest ids leave first, once their data has moved.
                     format: int32
                     maximum: 200.0
-                    minimum: 1.0
+                    minimum: 0.0
                     type: integer
                   resources:
                     description: 'Each node''s CPU and memory. One that is not named gets a request: 100m and 256Mi.'
@@ -87,28 +765,23 @@ spec:
                         - Delete
                         type: string
                       size:
-                        description: The size of each node's claim, such as `10Gi`.
+                        description: The least size of each node's claim, such as `10Gi`. Claims grow to it, and never shrink.
                         maxLength: 20
                         pattern: ^[0-9]+(\.[0-9]+)?[MGTP]i?$
                         type: string
                         x-kubernetes-validations:
                         - message: the size must be above zero, such as 10Gi
                           rule: quantity(self).isGreaterThan(quantity('0'))
-                        - message: changing the size is not supported yet; keep it, and edit the claims to grow the disks
-                          rule: quantity(self).compareTo(quantity(oldSelf)) == 0
                     required:
                     - size
                     type: object
                     x-kubernetes-validations:
-                    - message: a disk cannot change its storage class; keep className as it is
+                    - message: a disk cannot change its storage class; add a pool of the new class, and empty this one
                       rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
                 required:
                 - replicas
                 - storage
                 type: object
-                x-kubernetes-validations:
-                - message: removing brokers is not supported yet, because their data would have to move; keep replicas as it is, or raise it
-                  rule: self.replicas >= oldSelf.replicas
               configRef:
                 description: A KafkaBrokerConfig in this namespace. The cluster waits for it.
                 nullable: true
@@ -125,11 +798,689 @@ spec:
                 description: Dedicated controllers, with ids from 1000. Absent, the first three brokers hold the quorum.
                 nullable: true
                 properties:
+                  podTemplate:
+                    description: Additions to each pod. A change restarts the pool's pods, one at a time.
+                    nullable: true
+                    properties:
+                      affinity:
+                        description: As in a pod.
+                        nullable: true
+                        properties:
+                          nodeAffinity:
+                            properties:
+                              preferredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    preference:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchFields:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                      type: object
+                                    weight:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - preference
+                                  - weight
+                                  type: object
+                                type: array
+                              requiredDuringSchedulingIgnoredDuringExecution:
+                                properties:
+                                  nodeSelectorTerms:
+                                    items:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchFields:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                      type: object
+                                    type: array
+                                required:
+                                - nodeSelectorTerms
+                                type: object
+                            type: object
+                          podAffinity:
+                            properties:
+                              preferredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    podAffinityTerm:
+                                      properties:
+                                        labelSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        matchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        mismatchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        namespaceSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        namespaces:
+                                          items:
+                                            type: string
+                                          type: array
+                                        topologyKey:
+                                          type: string
+                                      required:
+                                      - topologyKey
+                                      type: object
+                                    weight:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - podAffinityTerm
+                                  - weight
+                                  type: object
+                                type: array
+                              requiredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                type: array
+                            type: object
+                          podAntiAffinity:
+                            properties:
+                              preferredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    podAffinityTerm:
+                                      properties:
+                                        labelSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        matchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        mismatchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        namespaceSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        namespaces:
+                                          items:
+                                            type: string
+                                          type: array
+                                        topologyKey:
+                                          type: string
+                                      required:
+                                      - topologyKey
+                                      type: object
+                                    weight:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - podAffinityTerm
+                                  - weight
+                                  type: object
+                                type: array
+                              requiredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                type: array
+                            type: object
+                        type: object
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: For the pods only.
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: the operator sets a pod's klamm.dev/ annotations; remove them
+                          rule: self.all(key, !key.startsWith('klamm.dev/'))
+                      env:
+                        description: For the broker's container, such as `RUST_LOG`.
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            value:
+                              type: string
+                            valueFrom:
+                              properties:
+                                configMapKeyRef:
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                fieldRef:
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                    fieldPath:
+                                      type: string
+                                  required:
+                                  - fieldPath
+                                  type: object
+                                fileKeyRef:
+                                  properties:
+                                    key:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                    path:
+                                      type: string
+                                    volumeName:
+                                      type: string
+                                  required:
+                                  - key
+                                  - path
+                                  - volumeName
+                                  type: object
+                                resourceFieldRef:
+                                  properties:
+                                    containerName:
+                                      type: string
+                                    divisor:
+                                      nullable: true
+                                      x-kubernetes-int-or-string: true
+                                    resource:
+                                      type: string
+                                  required:
+                                  - resource
+                                  type: object
+                                secretKeyRef:
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-validations:
+                        - message: the operator sets the variables that start with KLAMM_; remove them
+                          rule: self.all(one, !one.name.startsWith('KLAMM_'))
+                      imagePullSecrets:
+                        description: Replaces those in the operator's chart.
+                        items:
+                          properties:
+                            name:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        nullable: true
+                        type: array
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: 'For the pods only: claims and Services never get them.'
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: the operator sets app.kubernetes.io/managed-by and klamm.dev/ labels; remove them
+                          rule: self.all(key, !key.startsWith('klamm.dev/') && key != 'app.kubernetes.io/managed-by')
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        description: As in a pod.
+                        nullable: true
+                        type: object
+                      priorityClassName:
+                        description: As in a pod.
+                        nullable: true
+                        type: string
+                      runtimeClassName:
+                        description: As in a pod.
+                        nullable: true
+                        type: string
+                      schedulerName:
+                        description: As in a pod.
+                        nullable: true
+                        type: string
+                      securityContext:
+                        description: Replaces the default, which runs as user and group 65532 and sets `fsGroup`.
+                        nullable: true
+                        properties:
+                          appArmorProfile:
+                            properties:
+                              localhostProfile:
+                                type: string
+                              type:
+                                type: string
+                            required:
+                            - type
+                            type: object
+                          fsGroup:
+                            format: int64
+                            type: integer
+                          fsGroupChangePolicy:
+                            type: string
+                          runAsGroup:
+                            format: int64
+                            type: integer
+                          runAsNonRoot:
+                            type: boolean
+                          runAsUser:
+                            format: int64
+                            type: integer
+                          seLinuxChangePolicy:
+                            type: string
+                          seLinuxOptions:
+                            properties:
+                              level:
+                                type: string
+                              role:
+                                type: string
+                              type:
+                                type: string
+                              user:
+                                type: string
+                            type: object
+                          seccompProfile:
+                            properties:
+                              localhostProfile:
+                                type: string
+                              type:
+                                type: string
+                            required:
+                            - type
+                            type: object
+                          supplementalGroups:
+                            items:
+                              format: int64
+                              type: integer
+                            type: array
+                          supplementalGroupsPolicy:
+                            type: string
+                          sysctls:
+                            items:
+                              properties:
+                                name:
+                                  type: string
+                                value:
+                                  type: string
+                              required:
+                              - name
+                              - value
+                              type: object
+                            type: array
+                          windowsOptions:
+                            properties:
+                              gmsaCredentialSpec:
+                                type: string
+                              gmsaCredentialSpecName:
+                                type: string
+                              hostProcess:
+                                type: boolean
+                              runAsUserName:
+                                type: string
+                            type: object
+                        type: object
+                      serviceAccountName:
+                        description: As in a pod. Its token is not mounted.
+                        nullable: true
+                        type: string
+                      terminationGracePeriodSeconds:
+                        description: How long a broker has to hand over its partitions. The default is 60.
+                        format: int64
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      tolerations:
+                        description: As in a pod.
+                        items:
+                          properties:
+                            effect:
+                              type: string
+                            key:
+                              type: string
+                            operator:
+                              type: string
+                            tolerationSeconds:
+                              format: int64
+                              type: integer
+                            value:
+                              type: string
+                          type: object
+                        nullable: true
+                        type: array
+                      topologySpreadConstraints:
+                        description: Replaces the default, which spreads the pool over hosts and racks where it can.
+                        items:
+                          properties:
+                            labelSelector:
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                            matchLabelKeys:
+                              items:
+                                type: string
+                              type: array
+                            maxSkew:
+                              format: int32
+                              type: integer
+                            minDomains:
+                              format: int32
+                              type: integer
+                            nodeAffinityPolicy:
+                              type: string
+                            nodeTaintsPolicy:
+                              type: string
+                            topologyKey:
+                              type: string
+                            whenUnsatisfiable:
+                              type: string
+                          required:
+                          - maxSkew
+                          - topologyKey
+                          - whenUnsatisfiable
+                          type: object
+                        nullable: true
+                        type: array
+                    type: object
                   replicas:
-                    description: How many nodes.
+                    description: How many nodes. Those with the highest ids leave first, once their data has moved.
                     format: int32
                     maximum: 200.0
-                    minimum: 1.0
+                    minimum: 0.0
                     type: integer
                   resources:
                     description: 'Each node''s CPU and memory. One that is not named gets a request: 100m and 256Mi.'
@@ -164,28 +1515,35 @@ spec:
                         - Delete
                         type: string
                       size:
-                        description: The size of each node's claim, such as `10Gi`.
+                        description: The least size of each node's claim, such as `10Gi`. Claims grow to it, and never shrink.
                         maxLength: 20
                         pattern: ^[0-9]+(\.[0-9]+)?[MGTP]i?$
                         type: string
                         x-kubernetes-validations:
                         - message: the size must be above zero, such as 10Gi
                           rule: quantity(self).isGreaterThan(quantity('0'))
-                        - message: changing the size is not supported yet; keep it, and edit the claims to grow the disks
-                          rule: quantity(self).compareTo(quantity(oldSelf)) == 0
                     required:
                     - size
                     type: object
                     x-kubernetes-validations:
-                    - message: a disk cannot change its storage class; keep className as it is
+                    - message: a disk cannot change its storage class; add a pool of the new class, and empty this one
                       rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
                 required:
                 - replicas
                 - storage
                 type: object
-                x-kubernetes-validations:
-                - message: changing the number of controllers is not supported yet; keep replicas as it is
-                  rule: self.replicas == oldSelf.replicas
+              external:
+                description: An existing Apache Kafka, in place of brokers and listeners. Only its topics are managed.
+                nullable: true
+                properties:
+                  bootstrapServers:
+                    description: '`host:port,host:port` of a plaintext listener, as the operator''s pod reaches it.'
+                    maxLength: 4096
+                    pattern: ^[^\s,/]+:[0-9]{1,5}(, ?[^\s,/]+:[0-9]{1,5})*$
+                    type: string
+                required:
+                - bootstrapServers
+                type: object
               image:
                 description: The broker image. Absent, the cluster keeps the one it was founded with.
                 maxLength: 512
@@ -240,19 +1598,908 @@ spec:
                 x-kubernetes-validations:
                 - message: two listeners have the same port; give each its own
                   rule: self.all(one, self.exists_one(other, other.port == one.port))
-            required:
-            - brokers
-            - listeners
+              paused:
+                default: false
+                description: The operator changes nothing, and goes on reporting and protecting the disks.
+                type: boolean
+              pools:
+                description: Further brokers, such as those on another storage class. A pool that is removed is drained.
+                items:
+                  properties:
+                    firstNodeId:
+                      description: The node id of the pool's pod 0. The others count up from it.
+                      format: int32
+                      maximum: 999.0
+                      minimum: 1.0
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: a disk belongs to its node id; keep firstNodeId as it is, or add another pool
+                        rule: self == oldSelf
+                    name:
+                      description: The pool's StatefulSet is CLUSTER-NAME.
+                      maxLength: 11
+                      pattern: ^[a-z][a-z0-9]*$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: broker and controller name the cluster's own pools; choose another name
+                        rule: '!(self in [''broker'', ''controller''])'
+                    podTemplate:
+                      description: Additions to each pod. A change restarts the pool's pods, one at a time.
+                      nullable: true
+                      properties:
+                        affinity:
+                          description: As in a pod.
+                          nullable: true
+                          properties:
+                            nodeAffinity:
+                              properties:
+                                preferredDuringSchedulingIgnoredDuringExecution:
+                                  items:
+                                    properties:
+                                      preference:
+                                        properties:
+                                          matchExpressions:
+                                            items:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                values:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchFields:
+                                            items:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                values:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                        type: object
+                                      weight:
+                                        format: int32
+                                        type: integer
+                                    required:
+                                    - preference
+                                    - weight
+                                    type: object
+                                  type: array
+                                requiredDuringSchedulingIgnoredDuringExecution:
+                                  properties:
+                                    nodeSelectorTerms:
+                                      items:
+                                        properties:
+                                          matchExpressions:
+                                            items:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                values:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchFields:
+                                            items:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                values:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                        type: object
+                                      type: array
+                                  required:
+                                  - nodeSelectorTerms
+                                  type: object
+                              type: object
+                            podAffinity:
+                              properties:
+                                preferredDuringSchedulingIgnoredDuringExecution:
+                                  items:
+                                    properties:
+                                      podAffinityTerm:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          matchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          namespaces:
+                                            items:
+                                              type: string
+                                            type: array
+                                          topologyKey:
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      weight:
+                                        format: int32
+                                        type: integer
+                                    required:
+                                    - podAffinityTerm
+                                    - weight
+                                    type: object
+                                  type: array
+                                requiredDuringSchedulingIgnoredDuringExecution:
+                                  items:
+                                    properties:
+                                      labelSelector:
+                                        properties:
+                                          matchExpressions:
+                                            items:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                values:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                        type: object
+                                      matchLabelKeys:
+                                        items:
+                                          type: string
+                                        type: array
+                                      mismatchLabelKeys:
+                                        items:
+                                          type: string
+                                        type: array
+                                      namespaceSelector:
+                                        properties:
+                                          matchExpressions:
+                                            items:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                values:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                        type: object
+                                      namespaces:
+                                        items:
+                                          type: string
+                                        type: array
+                                      topologyKey:
+                                        type: string
+                                    required:
+                                    - topologyKey
+                                    type: object
+                                  type: array
+                              type: object
+                            podAntiAffinity:
+                              properties:
+                                preferredDuringSchedulingIgnoredDuringExecution:
+                                  items:
+                                    properties:
+                                      podAffinityTerm:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          matchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            items:
+                                              type: string
+                                            type: array
+                                          namespaceSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          namespaces:
+                                            items:
+                                              type: string
+                                            type: array
+                                          topologyKey:
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      weight:
+                                        format: int32
+                                        type: integer
+                                    required:
+                                    - podAffinityTerm
+                                    - weight
+                                    type: object
+                                  type: array
+                                requiredDuringSchedulingIgnoredDuringExecution:
+                                  items:
+                                    properties:
+                                      labelSelector:
+                                        properties:
+                                          matchExpressions:
+                                            items:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                values:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                        type: object
+                                      matchLabelKeys:
+                                        items:
+                                          type: string
+                                        type: array
+                                      mismatchLabelKeys:
+                                        items:
+                                          type: string
+                                        type: array
+                                      namespaceSelector:
+                                        properties:
+                                          matchExpressions:
+                                            items:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                values:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                        type: object
+                                      namespaces:
+                                        items:
+                                          type: string
+                                        type: array
+                                      topologyKey:
+                                        type: string
+                                    required:
+                                    - topologyKey
+                                    type: object
+                                  type: array
+                              type: object
+                          type: object
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: For the pods only.
+                          maxProperties: 64
+                          type: object
+                          x-kubernetes-validations:
+                          - message: the operator sets a pod's klamm.dev/ annotations; remove them
+                            rule: self.all(key, !key.startsWith('klamm.dev/'))
+                        env:
+                          description: For the broker's container, such as `RUST_LOG`.
+                          items:
+                            properties:
+                              name:
+                                type: string
+                              value:
+                                type: string
+                              valueFrom:
+                                properties:
+                                  configMapKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  fieldRef:
+                                    properties:
+                                      apiVersion:
+                                        type: string
+                                      fieldPath:
+                                        type: string
+                                    required:
+                                    - fieldPath
+                                    type: object
+                                  fileKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                      path:
+                                        type: string
+                                      volumeName:
+                                        type: string
+                                    required:
+                                    - key
+                                    - path
+                                    - volumeName
+                                    type: object
+                                  resourceFieldRef:
+                                    properties:
+                                      containerName:
+                                        type: string
+                                      divisor:
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      resource:
+                                        type: string
+                                    required:
+                                    - resource
+                                    type: object
+                                  secretKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-validations:
+                          - message: the operator sets the variables that start with KLAMM_; remove them
+                            rule: self.all(one, !one.name.startsWith('KLAMM_'))
+                        imagePullSecrets:
+                          description: Replaces those in the operator's chart.
+                          items:
+                            properties:
+                              name:
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          nullable: true
+                          type: array
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: 'For the pods only: claims and Services never get them.'
+                          maxProperties: 64
+                          type: object
+                          x-kubernetes-validations:
+                          - message: the operator sets app.kubernetes.io/managed-by and klamm.dev/ labels; remove them
+                            rule: self.all(key, !key.startsWith('klamm.dev/') && key != 'app.kubernetes.io/managed-by')
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          description: As in a pod.
+                          nullable: true
+                          type: object
+                        priorityClassName:
+                          description: As in a pod.
+                          nullable: true
+                          type: string
+                        runtimeClassName:
+                          description: As in a pod.
+                          nullable: true
+                          type: string
+                        schedulerName:
+                          description: As in a pod.
+                          nullable: true
+                          type: string
+                        securityContext:
+                          description: Replaces the default, which runs as user and group 65532 and sets `fsGroup`.
+                          nullable: true
+                          properties:
+                            appArmorProfile:
+                              properties:
+                                localhostProfile:
+                                  type: string
+                                type:
+                                  type: string
+                              required:
+                              - type
+                              type: object
+                            fsGroup:
+                              format: int64
+                              type: integer
+                            fsGroupChangePolicy:
+                              type: string
+                            runAsGroup:
+                              format: int64
+                              type: integer
+                            runAsNonRoot:
+                              type: boolean
+                            runAsUser:
+                              format: int64
+                              type: integer
+                            seLinuxChangePolicy:
+                              type: string
+                            seLinuxOptions:
+                              properties:
+                                level:
+                                  type: string
+                                role:
+                                  type: string
+                                type:
+                                  type: string
+                                user:
+                                  type: string
+                              type: object
+                            seccompProfile:
+                              properties:
+                                localhostProfile:
+                                  type: string
+                                type:
+                                  type: string
+                              required:
+                              - type
+                              type: object
+                            supplementalGroups:
+                              items:
+                                format: int64
+                                type: integer
+                              type: array
+                            supplementalGroupsPolicy:
+                              type: string
+                            sysctls:
+                              items:
+                                properties:
+                                  name:
+                                    type: string
+                                  value:
+                                    type: string
+                                required:
+                                - name
+                                - value
+                                type: object
+                              type: array
+                            windowsOptions:
+                              properties:
+                                gmsaCredentialSpec:
+                                  type: string
+                                gmsaCredentialSpecName:
+                                  type: string
+                                hostProcess:
+                                  type: boolean
+                                runAsUserName:
+                                  type: string
+                              type: object
+                          type: object
+                        serviceAccountName:
+                          description: As in a pod. Its token is not mounted.
+                          nullable: true
+                          type: string
+                        terminationGracePeriodSeconds:
+                          description: How long a broker has to hand over its partitions. The default is 60.
+                          format: int64
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        tolerations:
+                          description: As in a pod.
+                          items:
+                            properties:
+                              effect:
+                                type: string
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              tolerationSeconds:
+                                format: int64
+                                type: integer
+                              value:
+                                type: string
+                            type: object
+                          nullable: true
+                          type: array
+                        topologySpreadConstraints:
+                          description: Replaces the default, which spreads the pool over hosts and racks where it can.
+                          items:
+                            properties:
+                              labelSelector:
+                                properties:
+                                  matchExpressions:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        operator:
+                                          type: string
+                                        values:
+                                          items:
+                                            type: string
+                                          type: array
+                                      required:
+                                      - key
+                                      - operator
+                                      type: object
+                                    type: array
+                                  matchLabels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                type: object
+                              matchLabelKeys:
+                                items:
+                                  type: string
+                                type: array
+                              maxSkew:
+                                format: int32
+                                type: integer
+                              minDomains:
+                                format: int32
+                                type: integer
+                              nodeAffinityPolicy:
+                                type: string
+                              nodeTaintsPolicy:
+                                type: string
+                              topologyKey:
+                                type: string
+                              whenUnsatisfiable:
+                                type: string
+                            required:
+                            - maxSkew
+                            - topologyKey
+                            - whenUnsatisfiable
+                            type: object
+                          nullable: true
+                          type: array
+                      type: object
+                    replicas:
+                      description: How many nodes. Those with the highest ids leave first, once their data has moved.
+                      format: int32
+                      maximum: 200.0
+                      minimum: 0.0
+                      type: integer
+                    resources:
+                      description: 'Each node''s CPU and memory. One that is not named gets a request: 100m and 256Mi.'
+                      nullable: true
+                      properties:
+                        limits:
+                          additionalProperties:
+                            pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]|[eE][0-9]+)?$
+                            x-kubernetes-int-or-string: true
+                          description: As in a container. The broker sizes its buffers by the memory limit.
+                          type: object
+                        requests:
+                          additionalProperties:
+                            pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]|[eE][0-9]+)?$
+                            x-kubernetes-int-or-string: true
+                          description: As in a container.
+                          type: object
+                      type: object
+                    storage:
+                      description: Each node's disk.
+                      properties:
+                        className:
+                          description: The StorageClass. Absent, the default one.
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                        deletionPolicy:
+                          default: Retain
+                          description: '`Delete` deletes the claims, and so the data, along with the KafkaCluster.'
+                          enum:
+                          - Retain
+                          - Delete
+                          type: string
+                        size:
+                          description: The least size of each node's claim, such as `10Gi`. Claims grow to it, and never shrink.
+                          maxLength: 20
+                          pattern: ^[0-9]+(\.[0-9]+)?[MGTP]i?$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: the size must be above zero, such as 10Gi
+                            rule: quantity(self).isGreaterThan(quantity('0'))
+                      required:
+                      - size
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a disk cannot change its storage class; add a pool of the new class, and empty this one
+                        rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
+                  required:
+                  - firstNodeId
+                  - name
+                  - replicas
+                  - storage
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              rackLabel:
+                default: topology.kubernetes.io/zone
+                description: The label of a broker's Kubernetes node that gives its `broker.rack`. Empty sets no racks.
+                maxLength: 317
+                type: string
+              rebalance:
+                default:
+                  mode: Auto
+                  throttle: 50Mi
+                description: When and how fast data moves between brokers.
+                properties:
+                  mode:
+                    default: Auto
+                    description: '`Manual` publishes each plan, and waits for the annotation `klamm.dev/approve-plan`.'
+                    enum:
+                    - Auto
+                    - Manual
+                    type: string
+                  throttle:
+                    default: 50Mi
+                    description: The bytes a second that each broker sends, and receives, for moves.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[1-9][0-9]{0,11}(\.[0-9]{1,3})?([KMG]i|[kMG])?$
+                    x-kubernetes-int-or-string: true
+                type: object
+              roll:
+                default:
+                  strict: false
+                description: When pods may be restarted.
+                properties:
+                  strict:
+                    default: false
+                    description: |-
+                      Waits while a restart would make a topic refuse `acks=all` writes, because its min ISR
+                      equals its replica count. Otherwise the roll names such topics and goes on.
+                    type: boolean
+                  windows:
+                    description: Maintenance windows. If there are any, a working pod is restarted only during one.
+                    items:
+                      properties:
+                        days:
+                          description: The days on which the window opens. Absent, every day.
+                          items:
+                            enum:
+                            - Mon
+                            - Tue
+                            - Wed
+                            - Thu
+                            - Fri
+                            - Sat
+                            - Sun
+                            type: string
+                          maxItems: 7
+                          type: array
+                        end:
+                          description: When it closes, in UTC. A time that is not after `start` is on the next day.
+                          pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                          type: string
+                        start:
+                          description: When it opens, in UTC, such as `"22:00"`.
+                          pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                          type: string
+                      required:
+                      - end
+                      - start
+                      type: object
+                    maxItems: 32
+                    type: array
+                type: object
+              stopped:
+                default: false
+                description: Stops every pod and keeps the disks.
+                type: boolean
+              topicPolicy:
+                description: Which other namespaces may have KafkaTopics here, and their limits. By default none may.
+                nullable: true
+                properties:
+                  namespaces:
+                    default: []
+                    description: The cluster's own namespace may do anything unless it is listed. Others must be listed.
+                    items:
+                      properties:
+                        maxPartitions:
+                          description: The most partitions over all its topics, and over the unmanaged ones under its prefixes.
+                          format: int32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        name:
+                          description: The namespace.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        prefixes:
+                          description: Its topics' names must start with one of these. Absent, it may claim any topic.
+                          items:
+                            maxLength: 249
+                            pattern: ^[a-zA-Z0-9._-]+$
+                            type: string
+                          maxItems: 100
+                          minItems: 1
+                          nullable: true
+                          type: array
+                      required:
+                      - name
+                      type: object
+                    maxItems: 1000
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                type: object
             type: object
             x-kubernetes-validations:
-            - message: moving the quorum is not supported yet; keep spec.controllers as the cluster was created
-              rule: has(self.controllers) == has(oldSelf.controllers)
+            - message: brokers and listeners are required, unless external names an existing Kafka
+              rule: has(self.external) || (has(self.brokers) && has(self.listeners))
+            - message: the operator runs nothing for an external cluster; keep only external and topicPolicy
+              rule: '!has(self.external) || !(has(self.brokers) || has(self.listeners) || has(self.pools) || has(self.controllers) || has(self.image) || has(self.configRef) || self.stopped)'
+            - message: a cluster cannot become external or cease to be; create another KafkaCluster
+              rule: has(self.external) == has(oldSelf.external)
+            - message: a cluster needs a broker; to stop them all, set spec.stopped
+              rule: '!has(self.brokers) || self.brokers.replicas > 0 || (has(self.pools) && self.pools.exists(pool, pool.replicas > 0))'
+            - message: the node ids of two pools overlap; give each pool a range of its own, below 1000
+              rule: '!has(self.brokers) || !has(self.pools) || self.pools.all(one, one.firstNodeId >= self.brokers.replicas && one.firstNodeId + one.replicas <= 1000 && self.pools.all(other, other.name == one.name || other.firstNodeId < one.firstNodeId || other.firstNodeId >= one.firstNodeId + one.replicas))'
           status:
             default:
               observedGeneration: -1
             description: The part of every status that tools such as Flux read.
             nullable: true
             properties:
+              brokers:
+                description: How many brokers the cluster has in all pools, with those that are still leaving.
+                format: int32
+                nullable: true
+                type: integer
               clusterId:
                 description: The id that the cluster chose when it was founded.
                 nullable: true
@@ -293,6 +2540,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              fragileTopics:
+                description: |-
+                  As of the latest roll, the first 50 topics whose min ISR equals their replica count.
+                  They refuse `acks=all` writes while one of their brokers restarts.
+                items:
+                  type: string
+                type: array
               image:
                 description: The image that the pods run, or are being moved to.
                 nullable: true
@@ -322,11 +2576,80 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              rebalance:
+                description: The moves that are planned or under way.
+                nullable: true
+                properties:
+                  approved:
+                    description: False while the plan waits for approval.
+                    type: boolean
+                  bytes:
+                    description: How much the plan copies, by the sizes at the time that it was made.
+                    format: int64
+                    type: integer
+                  bytesLeft:
+                    description: How much of that belongs to moves that are still to finish.
+                    format: int64
+                    type: integer
+                  moves:
+                    description: How many partitions the plan changes.
+                    format: int64
+                    type: integer
+                  movesLeft:
+                    description: How many of them are still to finish.
+                    format: int64
+                    type: integer
+                  plan:
+                    description: The plan's id, for `klamm.dev/approve-plan`. ConfigMap CLUSTER-plan lists its moves.
+                    type: string
+                required:
+                - approved
+                - bytes
+                - bytesLeft
+                - moves
+                - movesLeft
+                - plan
+                type: object
+              replicas:
+                description: How many pods `spec.brokers` has, for the scale subresource.
+                format: int32
+                nullable: true
+                type: integer
+              requests:
+                description: The last value of each `klamm.dev/` annotation that was taken up.
+                nullable: true
+                properties:
+                  rebalance:
+                    description: Of `klamm.dev/rebalance`, once its moves are done.
+                    nullable: true
+                    type: string
+                  recoverQuorum:
+                    description: Of `klamm.dev/recover-quorum`.
+                    nullable: true
+                    type: string
+                  replace:
+                    description: Of `klamm.dev/replace`, once the old claim has been deleted.
+                    nullable: true
+                    type: string
+                  restart:
+                    description: Of `klamm.dev/restart`.
+                    nullable: true
+                    type: string
+                type: object
+              selector:
+                description: The label selector of those pods.
+                nullable: true
+                type: string
               voters:
                 description: The ids of the nodes that hold the metadata quorum.
                 items:
                   format: int32
                   type: integer
+                type: array
+              warnings:
+                description: What needs attention although it blocks nothing, such as a disk that is over 80% full.
+                items:
+                  type: string
                 type: array
             type: object
         required:
@@ -339,4 +2662,8 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.brokers.replicas
+        statusReplicasPath: .status.replicas
       status: {}

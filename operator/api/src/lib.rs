@@ -2,21 +2,26 @@
 //!
 //! This crate holds types only: it decides nothing and talks to nobody. Doc comments on fields
 //! become the text of `kubectl explain`. After a change, regenerate the CRDs with
-//! `UPDATE_CRDS=1 cargo test -p klamm-api`. Read `cluster.rs` first.
+//! `UPDATE_CRDS=1 cargo test -p klamm-api`. Read `cluster/mod.rs` first.
 
 mod broker_config;
 mod cluster;
 mod common;
 mod definitions;
+mod external;
 mod topic;
+mod topic_policy;
 
 pub use broker_config::{
     KafkaBrokerConfig, KafkaBrokerConfigSpec, KafkaBrokerConfigStatus, NodeOverride,
 };
 pub use cluster::{
-    Authentication, ConfigRef, KafkaCluster, KafkaClusterSpec, KafkaClusterStatus, Listener,
-    ListenerStatus, NodePool, Resources, Storage,
+    Authentication, BrokerPool, ConfigRef, Day, KafkaCluster, KafkaClusterSpec, KafkaClusterStatus,
+    Listener, ListenerStatus, NodePool, PodTemplate, Rebalance, RebalanceMode, RebalanceStatus,
+    Requests, Resources, Roll, Storage, Window, annotations,
 };
 pub use common::{DeletionPolicy, Progress, SettingValue, Settings};
 pub use definitions::definitions;
+pub use external::External;
 pub use topic::{ClusterRef, KafkaTopic, KafkaTopicSpec, KafkaTopicStatus};
+pub use topic_policy::{NamespaceGrant, TopicPolicy};

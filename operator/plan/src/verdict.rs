@@ -26,28 +26,30 @@ pub struct Verdict {
     pub state: State,
     pub reason: &'static str,
     pub message: String,
+    /// When to look again, if not after the time that is usual for the state.
+    pub recheck: Option<Duration>,
 }
 
 impl Verdict {
     pub fn ready(message: impl Into<String>) -> Self {
-        Self { state: State::Ready, reason: "Reconciled", message: message.into() }
+        Self { state: State::Ready, reason: "Reconciled", message: message.into(), recheck: None }
     }
 
     pub fn reconciling(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { state: State::Reconciling, reason, message: message.into() }
+        Self { state: State::Reconciling, reason, message: message.into(), recheck: None }
     }
 
     pub fn stalled(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { state: State::Stalled, reason, message: message.into() }
+        Self { state: State::Stalled, reason, message: message.into(), recheck: None }
     }
 
     /// Brokers cannot be watched, so they are asked again after this long.
     pub fn recheck_after(&self) -> Duration {
-        Duration::from_secs(match self.state {
+        self.recheck.unwrap_or(Duration::from_secs(match self.state {
             State::Ready => 60,
             State::Reconciling => 2,
             State::Stalled => 15,
-        })
+        }))
     }
 
     /// Whether the state or the reason differs from the last one reported.

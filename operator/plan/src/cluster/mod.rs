@@ -16,6 +16,7 @@ mod step;
 #[cfg(test)]
 mod tests;
 mod volumes;
+mod wishes;
 
 use k8s_openapi::jiff::Timestamp;
 use klamm_api::{KafkaClusterStatus, ListenerStatus};
@@ -27,6 +28,7 @@ pub use self::layout::{CLUSTER_LABEL, Environment, Layout, MANAGED_BY};
 pub use self::observed::Observed;
 use self::roll::Roll;
 pub use self::step::{Action, Kind, Step};
+pub use self::wishes::{Replicas, Wish, Wishes};
 use crate::settings::BrokerSettings;
 use crate::{Plan, State, Verdict};
 
