@@ -6,7 +6,7 @@ use klamm_protocol::messages::metadata_response::MetadataResponseTopic;
 use klamm_protocol::messages::{BrokerId, MetadataRequest};
 use klamm_protocol::{NodeId, StrBytes, TopicId};
 
-use crate::{Client, Error};
+use crate::{Client, Error, Growth};
 
 const TOPIC_RESOURCE: i8 = 2;
 const BROKER_RESOURCE: i8 = 4;
@@ -47,6 +47,8 @@ pub struct NewTopic {
     pub name: String,
     pub partitions: Option<i32>,
     pub replicas: Option<i16>,
+    /// Each partition's brokers, in place of both counts.
+    pub assignments: Vec<Vec<NodeId>>,
     pub configs: BTreeMap<String, String>,
 }
 
@@ -96,7 +98,8 @@ impl Client {
 
     /// Adds partitions until the topic has `total`.
     pub async fn grow_topic(&self, name: &str, total: i32) -> Result<(), Error> {
-        only(self.grow_topics(&[(name, total)]).await?)?
+        let growth = Growth { name: name.into(), total, assignments: vec![] };
+        only(self.grow_topics(&[&growth]).await?)?
     }
 
     /// By id, so that a newer topic of the same name is safe.

@@ -17,7 +17,7 @@ mod quorum;
 mod tests;
 
 pub use admin::{Metadata, NewTopic, Partition, Topic};
-pub use batches::{ConfigChanges, Outcomes};
+pub use batches::{ConfigChanges, Growth, Outcomes};
 pub use brokers::{Broker, Cluster, LogDir};
 pub use client::Client;
 pub use connection::Connection;

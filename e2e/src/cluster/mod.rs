@@ -128,6 +128,7 @@ impl Cluster {
         let majority = (self.nodes.len() / 2 + 1).to_string();
         let configs = configs.iter().copied().chain([("min.insync.replicas", &*majority)]);
         let topic = NewTopic {
+            assignments: vec![],
             name: name.to_owned(),
             partitions: Some(partitions),
             replicas: Some(self.nodes.len().try_into()?),

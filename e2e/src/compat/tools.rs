@@ -79,7 +79,7 @@ impl Desk {
     fn fill(&self, replicas: i16, count: usize) -> Result<Vec<String>> {
         let Target { brokers, topic } = &self.target;
         let (partitions, replicas) = (Some(1), Some(replicas));
-        let new = NewTopic { name: topic.clone(), partitions, replicas, configs: [].into() };
+        let new = NewTopic { name: topic.clone(), partitions, replicas, ..Default::default() };
         block_on(self.admin().create_topic(&new))?;
         wait::until("every broker knows the topic", PATIENCE, || {
             brokers.split(',').try_for_each(|broker| ensure_whole(broker, topic))

@@ -34,7 +34,7 @@ pub fn the_zookeeper_recipe_outlives_a_broker(site: &Site) -> Result<()> {
         Ok(())
     })?;
     let name = orders.topic.clone();
-    let topic = NewTopic { name, partitions: Some(1), replicas: Some(3), configs: [].into() };
+    let topic = NewTopic { name, partitions: Some(1), replicas: Some(3), ..Default::default() };
     block_on(admin().create_topic(&topic))?;
     let await_whole = || {
         wait::until("every replica is in sync", PATIENCE, || {
