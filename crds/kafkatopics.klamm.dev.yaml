@@ -48,6 +48,19 @@ spec:
         properties:
           spec:
             properties:
+              assignments:
+                description: Pins each partition to a list of brokers, the preferred leader first, as in `[[0, 1], [1, 2]]`.
+                items:
+                  items:
+                    maximum: 2147483647.0
+                    minimum: 0.0
+                    type: integer
+                  maxItems: 100
+                  minItems: 1
+                  type: array
+                maxItems: 10000
+                minItems: 1
+                type: array
               clusterRef:
                 description: The KafkaCluster that holds the topic.
                 properties:
@@ -57,17 +70,14 @@ spec:
                     pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                     type: string
                   namespace:
-                    description: The KafkaCluster's namespace. For now it must be the KafkaTopic's own, which is the default.
+                    description: The KafkaCluster's namespace. Absent, the KafkaTopic's own. Another must allow it in `topicPolicy`.
                     maxLength: 63
-                    minLength: 1
                     nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 required:
                 - name
                 type: object
-                x-kubernetes-validations:
-                - message: a topic cannot move to another cluster; create another KafkaTopic
-                  rule: self.name == oldSelf.name
               config:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
@@ -89,7 +99,7 @@ spec:
                 nullable: true
                 type: integer
               replicas:
-                description: Copies of each partition. Absent, a new topic gets the brokers' default.
+                description: Copies of each partition. Absent, a new topic gets the brokers' default. A change moves data.
                 format: int32
                 maximum: 1000.0
                 minimum: 1.0
@@ -109,6 +119,11 @@ spec:
             required:
             - clusterRef
             type: object
+            x-kubernetes-validations:
+            - message: assignments must have one list of brokers for each of spec.partitions
+              rule: '!has(self.assignments) || !has(self.partitions) || size(self.assignments) == self.partitions'
+            - message: every list in assignments must have the same length, which is spec.replicas
+              rule: '!has(self.assignments) || self.assignments.all(brokers, size(brokers) == (has(self.replicas) ? self.replicas : size(self.assignments[0])))'
           status:
             default:
               observedGeneration: -1
@@ -166,8 +181,13 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              partitionsToMove:
+                description: How many partitions have yet to reach the `replicas` or `assignments` of the spec.
+                format: int32
+                nullable: true
+                type: integer
               replicas:
-                description: How many replicas its first partition has.
+                description: The fewest replicas that any of them has, not counting those that are still being copied.
                 format: int32
                 nullable: true
                 type: integer
@@ -187,9 +207,9 @@ spec:
         - fieldPath: .spec.partitions
           message: a topic cannot shrink; keep at least status.partitions, or copy the data to a new topic
           rule: '!has(self.spec.partitions) || !has(oldSelf.status) || !has(oldSelf.status.partitions) || self.spec.partitions >= oldSelf.status.partitions || (has(oldSelf.spec.partitions) && self.spec.partitions >= oldSelf.spec.partitions)'
-        - fieldPath: .spec.replicas
-          message: changing a topic's replicas is not supported yet; keep the number in status.replicas
-          rule: '!has(self.spec.replicas) || !has(oldSelf.status) || !has(oldSelf.status.replicas) || self.spec.replicas == oldSelf.status.replicas || (has(oldSelf.spec.replicas) && self.spec.replicas == oldSelf.spec.replicas)'
+        - fieldPath: .spec.clusterRef
+          message: a topic cannot move to another cluster; create another KafkaTopic
+          rule: self.spec.clusterRef == oldSelf.spec.clusterRef || !has(oldSelf.status) || !has(oldSelf.status.topicId)
     served: true
     storage: true
     subresources:

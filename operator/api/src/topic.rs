@@ -1,7 +1,7 @@
 //! KafkaTopic: one topic in one cluster.
 
-use kube::{CustomResource, KubeSchema, ResourceExt};
-use schemars::JsonSchema;
+use kube::{CustomResource, KubeSchema};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use crate::{DeletionPolicy, Progress, Settings};
@@ -14,6 +14,7 @@ use crate::{DeletionPolicy, Progress, Settings};
     namespaced,
     doc = "A topic in a KafkaCluster. An existing topic of that name is adopted.",
     status = "KafkaTopicStatus",
+    derive = "PartialEq",
     printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.clusterRef.name"),
     printcolumn(name = "Partitions", type_ = "integer", json_path = ".status.partitions"),
     printcolumn(name = "Replicas", type_ = "integer", json_path = ".status.replicas"),
@@ -21,7 +22,7 @@ use crate::{DeletionPolicy, Progress, Settings};
         "(has(self.spec.topicName) ? self.spec.topicName : self.metadata.name) == \
          (has(oldSelf.spec.topicName) ? oldSelf.spec.topicName : self.metadata.name)"
     ).message("a topic cannot be renamed; create another KafkaTopic").field_path(".spec.topicName"),
-    // These two compare with the status, so that a count that never took effect can be corrected.
+    // These two look at the status, so that what never took effect can be corrected.
     validation = Rule::new(
         "!has(self.spec.partitions) || !has(oldSelf.status) || !has(oldSelf.status.partitions) || \
          self.spec.partitions >= oldSelf.status.partitions || \
@@ -30,12 +31,20 @@ use crate::{DeletionPolicy, Progress, Settings};
         "a topic cannot shrink; keep at least status.partitions, or copy the data to a new topic"
     ).field_path(".spec.partitions"),
     validation = Rule::new(
-        "!has(self.spec.replicas) || !has(oldSelf.status) || !has(oldSelf.status.replicas) || \
-         self.spec.replicas == oldSelf.status.replicas || \
-         (has(oldSelf.spec.replicas) && self.spec.replicas == oldSelf.spec.replicas)"
+        "self.spec.clusterRef == oldSelf.spec.clusterRef || !has(oldSelf.status) || \
+         !has(oldSelf.status.topicId)"
     ).message(
-        "changing a topic's replicas is not supported yet; keep the number in status.replicas"
-    ).field_path(".spec.replicas")
+        "a topic cannot move to another cluster; create another KafkaTopic"
+    ).field_path(".spec.clusterRef")
+)]
+#[x_kube(
+    validation = Rule::new(
+        "!has(self.assignments) || !has(self.partitions) || size(self.assignments) == self.partitions"
+    ).message("assignments must have one list of brokers for each of spec.partitions"),
+    validation = Rule::new(
+        "!has(self.assignments) || self.assignments.all(brokers, \
+         size(brokers) == (has(self.replicas) ? self.replicas : size(self.assignments[0])))"
+    ).message("every list in assignments must have the same length, which is spec.replicas")
 )]
 #[serde(rename_all = "camelCase")]
 pub struct KafkaTopicSpec {
@@ -59,10 +68,15 @@ pub struct KafkaTopicSpec {
     #[schemars(range(min = 1, max = 1_000_000))]
     pub partitions: Option<i32>,
 
-    /// Copies of each partition. Absent, a new topic gets the brokers' default.
+    /// Copies of each partition. Absent, a new topic gets the brokers' default. A change moves data.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1000))]
     pub replicas: Option<i32>,
+
+    /// Pins each partition to a list of brokers, the preferred leader first, as in `[[0, 1], [1, 2]]`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "assignments")]
+    pub assignments: Vec<Vec<i32>>,
 
     /// Topic settings, such as `retention.ms`. Keys that were never listed here are left alone.
     #[serde(default)]
@@ -73,18 +87,27 @@ pub struct KafkaTopicSpec {
     pub deletion_policy: DeletionPolicy,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, KubeSchema)]
-#[x_kube(validation = Rule::new("self.name == oldSelf.name").message(
-    "a topic cannot move to another cluster; create another KafkaTopic"
-))]
+fn assignments(_: &mut SchemaGenerator) -> Schema {
+    let id = json_schema!({"type": "integer", "minimum": 0, "maximum": i32::MAX});
+    let brokers = json_schema!({"type": "array", "minItems": 1, "maxItems": 100, "items": id});
+    json_schema!({"type": "array", "minItems": 1, "maxItems": 10_000, "items": brokers})
+}
+
+impl KafkaTopicSpec {
+    pub fn partition_count(&self) -> Option<i32> {
+        self.partitions.or((!self.assignments.is_empty()).then_some(self.assignments.len() as i32))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct ClusterRef {
     /// The KafkaCluster's name.
     #[schemars(length(max = 40), pattern(r"^[a-z]([-a-z0-9]*[a-z0-9])?$"))]
     pub name: String,
 
-    /// The KafkaCluster's namespace. For now it must be the KafkaTopic's own, which is the default.
+    /// The KafkaCluster's namespace. Absent, the KafkaTopic's own. Another must allow it in `topicPolicy`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 63))]
+    #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     pub namespace: Option<String>,
 }
 
@@ -102,9 +125,13 @@ pub struct KafkaTopicStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partitions: Option<i32>,
 
-    /// How many replicas its first partition has.
+    /// The fewest replicas that any of them has, not counting those that are still being copied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
+
+    /// How many partitions have yet to reach the `replicas` or `assignments` of the spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partitions_to_move: Option<i32>,
 
     /// The settings that the operator has made, and removes when `spec.config` drops them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -117,9 +144,16 @@ impl KafkaTopic {
         self.spec.topic_name.as_deref().or(self.metadata.name.as_deref()).unwrap_or_default()
     }
 
-    /// Whether `spec.clusterRef` points outside this resource's namespace.
-    pub fn crosses_namespaces(&self) -> bool {
-        let named = &self.spec.cluster_ref.namespace;
-        named.is_some() && *named != self.namespace()
+    /// `namespace/name`.
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.own_namespace(), self.metadata.name.as_deref().unwrap_or_default())
+    }
+
+    pub fn own_namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn cluster_namespace(&self) -> &str {
+        self.spec.cluster_ref.namespace.as_deref().unwrap_or(self.own_namespace())
     }
 }

@@ -8,8 +8,8 @@ mod broker_config;
 mod cluster;
 mod election;
 mod events;
+mod external;
 mod metrics;
-mod outage;
 mod probes;
 mod reconcile;
 mod scope;
@@ -30,6 +30,7 @@ use crate::election::{Election, Leadership};
 use crate::events::Events;
 use crate::metrics::Metrics;
 use crate::scope::Scope;
+use crate::topic::Topics;
 
 /// Runs Klamm clusters and their topics in the Kubernetes that it runs in. Outside a pod, that is
 /// the current context of KUBECONFIG. Processes in one namespace elect a leader, on the Lease
@@ -70,6 +71,7 @@ pub struct Operator {
     pub events: Events,
     pub metrics: Arc<Metrics>,
     pub leadership: Leadership,
+    pub topics: Arc<Topics>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -109,7 +111,8 @@ async fn main() -> anyhow::Result<()> {
 
     let events = Events::start(kubernetes.clone(), identity.clone());
     let (mut election, leadership) = Election::new(kubernetes.clone(), identity);
-    let operator = Operator { kubernetes, environment, events, metrics, leadership };
+    let topics = Arc::new(Topics::new());
+    let operator = Operator { kubernetes, environment, events, metrics, leadership, topics };
     tokio::spawn(probes::serve(listener, operator.clone()));
 
     let mut controllers = JoinSet::new();

@@ -176,7 +176,7 @@ pub fn unless_gone<T>(outcome: kube::Result<T>) -> kube::Result<()> {
     }
 }
 
-pub fn failed(what: impl Display, error: &Error) -> Verdict {
+fn failed(what: impl Display, error: &Error) -> Verdict {
     let (is_final, cause) = match error {
         Error::Kubernetes(kube::Error::Api(refusal)) => (
             refusal.is_invalid() || refusal.is_forbidden() || refusal.is_already_exists(),
@@ -186,6 +186,11 @@ pub fn failed(what: impl Display, error: &Error) -> Verdict {
         Error::Kafka(error) => (false, error.to_string()),
         Error::Refused(error) => (true, error.to_string()),
     };
+    could_not(what, cause, is_final)
+}
+
+/// `is_final` if trying again is of no use until somebody changes something.
+pub fn could_not(what: impl Display, cause: impl Display, is_final: bool) -> Verdict {
     let message = format!("could not {what}: {cause}");
     if is_final {
         Verdict::stalled("Refused", message)

@@ -1,227 +1,306 @@
 //! The plan for a KafkaTopic.
+//!
+//! `claims.rs` decides whether the resource may manage its topic at all, and `budgets.rs` whether
+//! it may have the partitions. This file then compares the topic with the spec.
 
+mod budgets;
+mod claims;
+mod configs;
+mod refusal;
+mod replicas;
+mod site;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use klamm_api::{DeletionPolicy, KafkaCluster, KafkaTopic, KafkaTopicStatus};
-use klamm_client::{NewTopic, Topic};
+use klamm_api::{DeletionPolicy, KafkaTopic, KafkaTopicStatus};
+use klamm_client::{ConfigChanges, Growth, NewTopic, Reassignment, Topic};
 use klamm_config::Values;
-use klamm_protocol::{ResponseError, TopicId, id_text, parse_id_text};
-use kube::ResourceExt;
+use klamm_protocol::{ResponseError, TopicId, id_text};
 
-use crate::refusal::Refusal;
-use crate::settings::read_topic_settings;
-use crate::{Plan, Verdict};
+pub use self::budgets::Budgets;
+pub use self::claims::Claims;
+pub use self::configs::config_keys;
+use self::refusal::Refusal;
+pub use self::replicas::{MOVING, wishes};
+pub use self::site::{Absence, Site};
+use crate::Verdict;
 
 /// Only under `deletionPolicy: Delete`, so that a retained topic needs no operator to let go of it.
 pub const FINALIZER: &str = "klamm.dev/delete-topic";
 
-#[derive(Clone, Debug)]
-pub struct Observed {
-    /// The KafkaCluster of that name in the topic's namespace.
-    pub cluster: Option<KafkaCluster>,
-    /// Other KafkaTopics for which [`are_rivals`] holds.
-    pub rivals: Vec<Arc<KafkaTopic>>,
-    /// The topic if it exists, or why the cluster did not say.
-    pub found: Result<Option<Found>, String>,
+#[derive(Clone, Copy, Debug)]
+pub struct Observed<'a> {
+    pub site: Result<&'a Site, Absence>,
+    /// Every resource that asks for this topic in this cluster, this one included.
+    pub claims: &'a [Arc<KafkaTopic>],
+    pub found: &'a Sighting,
+}
+
+/// The topic if it exists, or why the cluster did not say.
+pub type Sighting = Result<Option<Found>, Unanswered>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Found {
+    pub topic: Topic,
+    /// The settings made on the topic itself, for at least its [`config_keys`].
+    pub configs: Values,
+    /// By partition.
+    pub moves: BTreeMap<i32, Reassignment>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Found {
-    pub topic: Topic,
-    /// The settings made on the topic itself.
-    pub configs: Values,
+pub struct Unanswered {
+    pub cause: String,
+    pub code: Option<ResponseError>,
+}
+
+#[derive(Debug)]
+pub struct TopicPlan {
+    /// None depends on another. Once they are done, the topic is observed and planned again.
+    pub steps: Vec<Step>,
+    /// For when the steps are done.
+    pub events: Vec<Event>,
+    pub wants_finalizer: bool,
+    /// Without its conditions, which come from the verdict.
+    pub status: KafkaTopicStatus,
+    pub verdict: Verdict,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    AddFinalizer,
-    RemoveFinalizer,
     Create(NewTopic),
-    Grow {
-        partitions: i32,
-    },
-    /// A key with no value is removed.
-    Configure(BTreeMap<String, Option<String>>),
+    Grow(Growth),
+    Configure(ConfigChanges),
     Delete(TopicId),
+}
+
+/// There is none for a new topic: it would double the writes when thousands arrive.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub is_warning: bool,
+    pub reason: &'static str,
+    pub note: String,
 }
 
 impl fmt::Display for Step {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
-            Self::AddFinalizer => "add the finalizer",
-            Self::RemoveFinalizer => "remove the finalizer",
             Self::Create(_) => "create the topic",
-            Self::Grow { .. } => "add partitions",
+            Self::Grow(_) => "add partitions",
             Self::Configure(_) => "change the topic's settings",
             Self::Delete(_) => "delete the topic",
         })
     }
 }
 
-/// Whether two resources ask for the same topic.
-pub fn are_rivals(one: &KafkaTopic, other: &KafkaTopic) -> bool {
-    one.topic_name() == other.topic_name()
-        && one.metadata.name != other.metadata.name
-        && one.metadata.namespace == other.metadata.namespace
-        && one.spec.cluster_ref.name == other.spec.cluster_ref.name
-        && !other.crosses_namespaces()
-}
-
-/// Whether asking again is of no use until somebody changes the topic's spec or its cluster.
-pub fn is_final(code: ResponseError, cluster: Option<&KafkaCluster>) -> bool {
-    match code {
-        ResponseError::InvalidConfig
-        | ResponseError::InvalidRequest
-        | ResponseError::InvalidTopicException
-        | ResponseError::PolicyViolation
-        | ResponseError::TopicDeletionDisabled => true,
-        // This is also the answer while brokers are still starting.
-        ResponseError::InvalidReplicationFactor => cluster.is_some_and(|cluster| {
-            let ready = cluster.status.as_ref().and_then(|status| status.ready_brokers);
-            ready >= Some(cluster.spec.brokers.replicas)
-        }),
-        _ => false,
-    }
-}
-
-pub fn plan(resource: &KafkaTopic, observed: &Observed) -> Plan<Step, KafkaTopicStatus> {
-    let mut status = resource.status.clone().unwrap_or_default();
-    let has_finalizer = resource.finalizers().iter().any(|name| name == FINALIZER);
-    let entitled = check_claim(resource, observed);
-    let deletes = entitled.is_ok() && resource.spec.deletion_policy == DeletionPolicy::Delete;
-
-    if resource.metadata.deletion_timestamp.is_some() {
-        let doomed = status.topic_id.as_deref().and_then(parse_id_text).filter(|_| deletes);
-        let (steps, verdict) = match removal(doomed, observed) {
-            Ok(steps) => (steps, Verdict::reconciling("Deleting", "the resource is being deleted")),
-            Err(blocker) => (vec![], blocker),
-        };
-        return Plan {
-            chains: has_finalizer.then_some(steps).into_iter().collect(),
-            status,
-            verdict,
-        };
-    }
-
-    let mut chains = match (has_finalizer, deletes) {
-        (false, true) => vec![vec![Step::AddFinalizer]],
-        (true, false) => vec![vec![Step::RemoveFinalizer]],
-        _ => vec![],
+pub fn plan(resource: &KafkaTopic, observed: Observed, budgets: &mut Budgets) -> TopicPlan {
+    let mut plan = TopicPlan {
+        steps: vec![],
+        events: vec![],
+        wants_finalizer: false,
+        status: resource.status.clone().unwrap_or_default(),
+        verdict: Verdict::ready("the topic is as the spec says"),
     };
-    let verdict = match entitled {
-        Ok(()) => match converge(resource, observed, &mut status) {
-            Ok(steps) if steps.is_empty() => Verdict::ready("the topic is as the spec says"),
-            Ok(steps) => {
-                chains.extend(steps.into_iter().map(|step| vec![step]));
-                Verdict::reconciling("Applying", "applying the spec")
+    let outcome = if resource.metadata.deletion_timestamp.is_some() {
+        plan.verdict = Verdict::reconciling("Deleting", "the resource is being deleted");
+        plan.remove(resource, observed)
+    } else {
+        let outcome = plan.converge(resource, observed, budgets);
+        plan.wants_finalizer = deletes(resource) && plan.status.topic_id.is_some();
+        if !plan.steps.is_empty() {
+            plan.verdict = Verdict::reconciling("Applying", "applying the spec");
+        }
+        outcome
+    };
+    if let Err(blocker) = outcome {
+        plan.verdict = blocker;
+    }
+    plan
+}
+
+fn deletes(resource: &KafkaTopic) -> bool {
+    resource.spec.deletion_policy == DeletionPolicy::Delete
+}
+
+impl TopicPlan {
+    /// In any doubt the resource goes and the topic stays.
+    fn remove(&mut self, resource: &KafkaTopic, observed: Observed) -> Result<(), Verdict> {
+        let Ok(site) = observed.site else { return Ok(()) };
+        let contenders = claims::contenders(site, observed.claims).map(KafkaTopic::full_name);
+        let is_alone = contenders.eq([resource.full_name()]);
+        // Without the finalizer, the deletion was asked for under another policy.
+        let is_armed = resource.metadata.finalizers.iter().flatten().any(|one| one == FINALIZER);
+        if !(deletes(resource) && is_armed && is_alone && claims::holds_topic(resource)) {
+            return Ok(());
+        }
+        let found = observed.found.as_ref().map_err(|Unanswered { cause, .. }| {
+            self.wants_finalizer = true;
+            let remedy = "set deletionPolicy to Retain to keep it and let the resource go";
+            let message = format!("the topic cannot be deleted yet: {cause}; {remedy}");
+            Verdict::reconciling("ClusterUnavailable", message)
+        })?;
+        if let Some(Found { topic, .. }) = found
+            && !topic.is_internal
+            && self.status.topic_id == Some(id_text(topic.id))
+        {
+            self.wants_finalizer = true;
+            self.steps.push(Step::Delete(topic.id));
+            self.tell(false, "Deleted", format!("deleted the topic {}", topic.name));
+        }
+        Ok(())
+    }
+
+    fn converge(
+        &mut self,
+        resource: &KafkaTopic,
+        observed: Observed,
+        budgets: &mut Budgets,
+    ) -> Result<(), Verdict> {
+        let cluster = &resource.spec.cluster_ref.name;
+        let site = observed.site.map_err(|absence| match absence {
+            Absence::Missing => Verdict::reconciling(
+                "ClusterMissing",
+                format!("waiting for KafkaCluster {cluster}"),
+            ),
+            Absence::Unwatched => {
+                Refusal::Unwatched { namespace: resource.cluster_namespace().into() }.into()
             }
-            Err(blocker) => blocker,
-        },
-        Err(refusal) => {
-            status = KafkaTopicStatus::default();
-            refusal.into()
+        })?;
+        let mut claim = claims::check(site, resource, observed.claims);
+        if claim.is_ok() && matches!(observed.found, Ok(Some(found)) if found.topic.is_internal) {
+            claim = Err(Refusal::InternalTopic { topic: resource.topic_name().into() });
         }
-    };
-    Plan { chains, status, verdict }
-}
+        claim.inspect_err(|_| self.status = KafkaTopicStatus::default())?;
 
-/// Whether this resource may manage its topic at all.
-fn check_claim(resource: &KafkaTopic, observed: &Observed) -> Result<(), Refusal> {
-    let topic = resource.topic_name().to_owned();
-    if resource.crosses_namespaces() {
-        return Err(Refusal::OtherNamespace);
-    }
-    let found = observed.found.as_ref().ok().and_then(Option::as_ref);
-    if topic.starts_with("__") || found.is_some_and(|found| found.topic.is_internal) {
-        return Err(Refusal::InternalTopic { topic });
-    }
-    // Creation times are whole seconds, so whoever already has the topic comes first.
-    let rank = |one: &KafkaTopic| {
-        let has_topic = one.status.as_ref().is_some_and(|status| status.topic_id.is_some());
-        (!has_topic, one.creation_timestamp(), one.name_any())
-    };
-    match observed.rivals.iter().min_by_key(|rival| rank(rival)) {
-        Some(rival) if rank(rival) < rank(resource) => {
-            Err(Refusal::Conflict { owner: rival.name_any(), topic })
+        let configs = configs::wanted(resource, site)?;
+        match observed.found {
+            Ok(Some(found)) => self.update(resource, site, found, &configs, budgets),
+            Ok(None) => self.create(resource, site, configs, budgets),
+            Err(Unanswered { cause, code: Some(code) }) if site.is_final(*code) => {
+                Err(Verdict::stalled("Refused", format!("could not describe the topic: {cause}")))
+            }
+            Err(Unanswered { cause, .. }) => {
+                let message = format!("waiting for KafkaCluster {cluster}: {cause}");
+                Err(Verdict::reconciling("ClusterUnavailable", message))
+            }
         }
-        _ => Ok(()),
     }
-}
 
-/// The topic stays if another resource still asks for it, or if its cluster goes too.
-fn removal(doomed: Option<TopicId>, observed: &Observed) -> Result<Vec<Step>, Verdict> {
-    let cluster = observed.cluster.as_ref();
-    let cluster_stays = cluster.is_some_and(|one| one.metadata.deletion_timestamp.is_none());
-    let Some(id) = doomed.filter(|_| cluster_stays && observed.rivals.is_empty()) else {
-        return Ok(vec![Step::RemoveFinalizer]);
-    };
-    if let Err(cause) = &observed.found {
-        let remedy = "set deletionPolicy to Retain to keep it and let the resource go";
-        let message = format!("the topic cannot be deleted yet: {cause}; {remedy}");
-        return Err(Verdict::reconciling("ClusterUnavailable", message));
-    }
-    Ok(vec![Step::Delete(id), Step::RemoveFinalizer])
-}
+    fn create(
+        &mut self,
+        resource: &KafkaTopic,
+        site: &Site,
+        configs: Values,
+        budgets: &mut Budgets,
+    ) -> Result<(), Verdict> {
+        let (spec, status) = (&resource.spec, &mut self.status);
+        (status.partitions, status.replicas, status.partitions_to_move) = (None, None, None);
+        replicas::check(resource, site)?;
+        budgets.charge(site, resource, spec.partition_count())?;
+        // Keys of earlier specs stay on record, in case the broker that answered was behind.
+        status.managed_config_keys.extend(configs.keys().cloned());
+        status.managed_config_keys.sort();
+        status.managed_config_keys.dedup();
 
-fn converge(
-    resource: &KafkaTopic,
-    observed: &Observed,
-    status: &mut KafkaTopicStatus,
-) -> Result<Vec<Step>, Verdict> {
-    let spec = &resource.spec;
-    let configs = read_topic_settings(&spec.config)?;
-    let cluster = observed.cluster.as_ref().ok_or_else(|| {
-        let message = format!("waiting for KafkaCluster {}", spec.cluster_ref.name);
-        Verdict::reconciling("ClusterMissing", message)
-    })?;
-    let found = observed.found.as_ref().map_err(|cause| {
-        let message = format!("waiting for KafkaCluster {}: {cause}", spec.cluster_ref.name);
-        Verdict::reconciling("ClusterUnavailable", message)
-    })?;
-
-    let Some(found) = found else {
-        (status.partitions, status.replicas) = (None, None);
-        let brokers = cluster.spec.brokers.replicas;
-        if let Some(replicas) = spec.replicas.filter(|replicas| *replicas > brokers) {
-            return Err(Refusal::TooFewBrokers { replicas, brokers }.into());
+        let is_placed_freely = spec.assignments.is_empty();
+        self.steps.push(Step::Create(NewTopic {
+            name: resource.topic_name().into(),
+            partitions: spec.partitions.filter(|_| is_placed_freely),
+            replicas: spec.replicas.filter(|_| is_placed_freely).map(|count| count as i16),
+            assignments: spec.assignments.clone(),
+            configs,
+        }));
+        if claims::holds_topic(resource) {
+            self.tell(
+                true,
+                "Recreated",
+                "the topic had been deleted, and was created again, empty",
+            );
         }
-        remember(status, configs.keys());
-        let (name, replicas) =
-            (resource.topic_name().into(), spec.replicas.map(|count| count as i16));
-        let topic = NewTopic { name, partitions: spec.partitions, replicas, configs };
-        return Ok(vec![Step::Create(topic)]);
-    };
-
-    let partitions = found.topic.partitions.len() as i32;
-    let replicas = found.topic.partitions.first().map_or(0, |first| first.replicas.len() as i32);
-    (status.partitions, status.replicas) = (Some(partitions), Some(replicas));
-    if let Some(wanted) = spec.partitions.filter(|wanted| *wanted < partitions) {
-        return Err(Refusal::PartitionsReduced { wanted, current: partitions }.into());
+        Ok(())
     }
-    if let Some(wanted) = spec.replicas.filter(|wanted| *wanted != replicas) {
-        return Err(Refusal::ReplicasChanged { wanted, current: replicas }.into());
+
+    /// A topic is adopted only if the spec can hold it. Once it is held, a count that is refused
+    /// does not keep its settings from being repaired.
+    fn update(
+        &mut self,
+        resource: &KafkaTopic,
+        site: &Site,
+        found: &Found,
+        configs: &Values,
+        budgets: &mut Budgets,
+    ) -> Result<(), Verdict> {
+        let current = found.topic.partitions.len() as i32;
+        let wanted = resource.spec.partition_count().unwrap_or(current);
+        let id = Some(id_text(found.topic.id));
+        let is_held = self.status.topic_id == id;
+        self.status.partitions = Some(current);
+        self.status.replicas = replicas::fewest(found);
+        self.status.partitions_to_move = None;
+
+        let counted = if wanted < current {
+            Err(Refusal::PartitionsReduced { wanted, current }.into())
+        } else if wanted > current || !is_held {
+            budgets.charge(site, resource, Some(wanted))
+        } else {
+            Ok(())
+        };
+        if !is_held {
+            counted.clone()?;
+            match std::mem::replace(&mut self.status.topic_id, id) {
+                Some(_) => self.tell(true, "Adopted", "the topic had been replaced by another"),
+                None => self.tell(false, "Adopted", "adopted the topic of that name"),
+            }
+        }
+        self.configure(resource, configs, found);
+        counted?;
+
+        let placed = replicas::follow(resource, site, found, &mut self.status);
+        if wanted > current {
+            replicas::check(resource, site)?;
+            // Brokers take only pins that are as long as the other partitions' lists.
+            let pins = resource.spec.assignments.get(current as usize..).unwrap_or_default();
+            if pins.is_empty() || placed.is_ok() {
+                let name = resource.topic_name().into();
+                self.steps.push(Step::Grow(Growth {
+                    name,
+                    total: wanted,
+                    assignments: pins.into(),
+                }));
+                self.tell(false, "Grown", format!("went from {current} to {wanted} partitions"));
+            }
+        }
+        placed
     }
-    status.topic_id = Some(id_text(found.topic.id));
 
-    // A dropped key is forgotten only once the topic is seen without it.
-    status.managed_config_keys.retain(|key| found.configs.contains_key(key));
-    remember(status, configs.keys());
-    let changes: BTreeMap<_, _> = (status.managed_config_keys.iter())
-        .filter(|key| configs.get(*key) != found.configs.get(*key))
-        .map(|key| (key.clone(), configs.get(key).cloned()))
-        .collect();
+    fn configure(&mut self, resource: &KafkaTopic, wanted: &Values, found: &Found) {
+        let changes = configs::changes(wanted, &found.configs, &mut self.status);
+        if changes.is_empty() {
+            return;
+        }
+        let text =
+            |value: Option<&String>| value.map_or("the default".into(), |it| format!("{it:?}"));
+        let told = changes.iter().map(|(key, value)| {
+            format!("{key} from {} to {}", text(found.configs.get(key)), text(value.as_ref()))
+        });
+        let told = Vec::from_iter(told).join(", ");
+        let was_in_place = self.status.progress.conditions.iter().any(|one| {
+            let is_ready = one.type_ == "Ready" && one.status == "True";
+            is_ready && one.observed_generation == resource.metadata.generation
+        });
+        if was_in_place {
+            self.tell(true, "DriftRepaired", format!("undid a change made by hand: set {told}"));
+        } else {
+            self.tell(false, "Configured", format!("set {told}"));
+        }
+        self.steps.push(Step::Configure(changes));
+    }
 
-    let grown = spec.partitions.filter(|wanted| *wanted > partitions);
-    let grow = grown.map(|partitions| Step::Grow { partitions });
-    Ok(grow.into_iter().chain((!changes.is_empty()).then_some(Step::Configure(changes))).collect())
-}
-
-fn remember<'a>(status: &mut KafkaTopicStatus, keys: impl Iterator<Item = &'a String>) {
-    let all: BTreeSet<_> = status.managed_config_keys.drain(..).chain(keys.cloned()).collect();
-    status.managed_config_keys = all.into_iter().collect();
+    fn tell(&mut self, is_warning: bool, reason: &'static str, note: impl Into<String>) {
+        self.events.push(Event { is_warning, reason, note: note.into() });
+    }
 }
