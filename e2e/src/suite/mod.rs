@@ -1,6 +1,7 @@
 //! The scenarios on real processes, with real clients. To add one, write a function that takes a
 //! [`Site`] and give it a row in [`scenarios`].
 
+mod admin;
 mod classic;
 mod clients;
 mod durability;
@@ -45,6 +46,7 @@ fn scenarios(server: &Server) -> Vec<(String, Scenario)> {
         )+};
     }
     add!(
+        admin::the_client_describes_configures_and_moves,
         tools::topics_are_created_described_grown_and_deleted,
         tools::configs_are_altered_and_bad_ones_refused,
         tools::the_console_consumer_reads_what_the_console_producer_wrote,
