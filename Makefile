@@ -63,9 +63,11 @@ lint:
 	shellcheck $(SCRIPTS)
 	helm lint --strict charts/*
 	cd e2e/clients/go && ! gofmt -l . | grep . && go vet ./...
+	cd e2e/health && ! gofmt -l . | grep . && go vet ./...
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
 e2e: workspace
+	@scripts/tools go javac mvn
 	scripts/images quick $(QUICK_IMAGES)
 	$(E2E) kubernetes all --images $(QUICK_IMAGES) $(ARGS)
 

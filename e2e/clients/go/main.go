@@ -24,6 +24,7 @@ const patience = 2 * time.Minute
 type command func(flags *flag.FlagSet) func(ctx context.Context, to target) error
 
 var commands = map[string]command{
+	"by-hand":    byHand,
 	"survey":     survey,
 	"least-isr":  smallestISR,
 	"throttle":   throttleCatchUp,
@@ -38,6 +39,7 @@ var commands = map[string]command{
 
 const usage = `usage: franz COMMAND -brokers HOST:PORT,... -topic NAME [flags]
 
+  by-hand     create, configure or delete the topic, or print its id
   survey      print every broker, partition and voter as JSON
   least-isr   watch the topic until standard input ends, then print its smallest ISR
   throttle    slow down the topic's replicas that are out of sync

@@ -22,7 +22,7 @@ pub struct Figure {
 type Measure = fn(&Namespace) -> Result<Vec<Figure>>;
 
 /// Each has a namespace of its own, and Kubernetes to itself.
-const MEASURES: &[Measure] = &[founding_and_rolling];
+const MEASURES: &[Measure] = &[founding_and_rolling, super::topic_bench::measure];
 
 pub fn run() -> Result<()> {
     let planner = planning()?;

@@ -28,8 +28,8 @@ pub const JOURNAL_BYTES: u64 = 16 << 20;
 const RECORDS_PER_SECOND: usize = 20;
 
 pub struct Topic {
-    franz: Franz,
-    target: Target,
+    pub franz: Franz,
+    pub target: Target,
 }
 
 #[derive(Debug, Default)]
@@ -111,6 +111,12 @@ impl Topic {
             franz: Franz::behind(launcher.map(OsString::from)),
             target: Target { brokers: "demo-bootstrap:9092".into(), topic: name.into() },
         }
+    }
+
+    /// The topic of this name on other brokers.
+    pub fn at(mut self, brokers: &str) -> Self {
+        self.target.brokers = brokers.into();
+        self
     }
 
     pub fn round_trip(&self) -> Result<()> {

@@ -4,18 +4,26 @@
 //! run at once. The scripts in `e2e/kubernetes` provide the cluster.
 
 mod bench;
+mod by_hand;
+mod charts;
 mod clusters;
+mod deletion;
 mod disks;
+mod external;
 mod faults;
+mod health;
 mod kafka;
 mod namespace;
 mod nodes;
+mod operator;
 mod platform;
 mod pods;
 mod refusals;
 mod rolls;
 mod scaling;
 mod survey;
+mod tenants;
+mod topic_bench;
 mod topics;
 mod watch;
 
@@ -84,11 +92,24 @@ const FURTHER: &[Scenario] = scenarios![
     rolls::a_restart_names_fragile_topics_and_waits_if_strict,
     scaling::a_rebalance_runs_on_request_and_not_before,
     disks::a_class_that_cannot_grow_is_named,
-    topics::deleting_a_topic_is_opt_in,
+    deletion::cluster_topics_and_namespace_go_in_any_order,
+    topics::drift_is_repaired_with_an_event,
+    topics::replicas_are_raised_under_a_throttle_lowered_and_pinned,
+    external::topics_are_managed_on_apache_kafka,
+    tenants::a_namespace_of_topics_is_deleted_and_adopts_them_again,
+    tenants::a_namespace_gets_only_what_it_was_granted,
+    charts::a_cluster_from_values_outlives_an_uninstall,
+    topics::the_later_claim_loses_and_deleting_either_keeps_the_topic,
+    charts::they_render_the_same_each_time_and_refuse_bad_values,
 ];
 
 /// These disturb the operator or the nodes, so nothing runs beside them.
 const ALONE: &[Scenario] = scenarios![
+    health::flux_and_argo_cd_see_waiting_healthy_and_failed,
+    deletion::without_the_operator_retained_topics_go_and_a_namesake_is_safe,
+    operator::one_of_two_leads_and_only_while_it_has_the_lease,
+    operator::with_roles_alone_it_serves_only_its_namespaces,
+    charts::an_upgrade_changes_the_crds_and_an_uninstall_leaves_them,
     clusters::the_operator_writes_nothing_at_rest,
     clusters::upgrading_the_operator_restarts_nothing,
     scaling::a_slow_drain_is_cancelled_and_then_outlives_kills,
