@@ -74,7 +74,19 @@ impl Client {
 
     /// The directories of the broker that answers, so ask through [`Client::at`].
     pub async fn log_dirs(&self) -> Result<Vec<LogDir>, Error> {
-        let reply = self.send(&DescribeLogDirsRequest::default().with_topics(None)).await?;
+        self.describe_log_dirs(DescribeLogDirsRequest::default().with_topics(None)).await
+    }
+
+    /// Like [`Client::log_dirs`] without the replicas, and so cheap however many there are.
+    pub async fn log_dir_space(&self) -> Result<Vec<LogDir>, Error> {
+        self.describe_log_dirs(DescribeLogDirsRequest::default().with_topics(Some(vec![]))).await
+    }
+
+    async fn describe_log_dirs(
+        &self,
+        request: DescribeLogDirsRequest,
+    ) -> Result<Vec<LogDir>, Error> {
+        let reply = self.send(&request).await?;
         Error::check(reply.error_code, None)?;
         Ok(reply.results.iter().map(read_log_dir).collect())
     }

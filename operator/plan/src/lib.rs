@@ -6,6 +6,7 @@
 
 pub mod broker_config;
 pub mod cluster;
+pub mod external;
 mod refusal;
 mod settings;
 pub mod topic;

@@ -1,5 +1,9 @@
 //! Why a spec is not acted on.
 
+use klamm_api::annotations::{ACCEPT_DATA_LOSS, RECOVER_QUORUM, REPLACE};
+use klamm_client::TopicPartition;
+use klamm_protocol::NodeId;
+
 use crate::Verdict;
 
 /// Shown unchanged in the resource's status: what is wrong, then what to do.
@@ -15,16 +19,66 @@ pub enum Refusal {
     SecureListener { name: String },
 
     #[error(
-        "spec.{pool}s.replicas is {wanted}, but the cluster's disks are those of {current} nodes, \
-         and removing nodes is not supported yet; set it to {current}"
+        "pool {pool} has nodes whose ids start at {first_id}; set its firstNodeId to {first_id}, \
+         or give the new pool another name"
     )]
-    ScaleDown { pool: &'static str, wanted: i32, current: i32 },
+    PoolRenumbered { pool: String, first_id: NodeId },
 
     #[error(
-        "the cluster's disks were founded with nodes {voters:?} as voters, and moving the quorum \
-         is not supported yet; {remedy}"
+        "the cluster's disks include those of pool {pool}, which the spec lacks; add {remedy}, \
+         with replicas: 0 if it is to be emptied"
     )]
-    QuorumChanged { voters: Vec<i32>, remedy: String },
+    PoolMissing { pool: String, remedy: String },
+
+    #[error(
+        "node {id} would be in both pool {one} and pool {other}; choose other ids, or wait until \
+         the old nodes have left"
+    )]
+    PoolsOverlap { one: String, other: String, id: NodeId },
+
+    #[error(
+        "no broker is removed, because {topics} have more replicas than the {brokers} brokers \
+         that would remain; lower those topics' replicas, or keep more brokers"
+    )]
+    TopicsTooWide { topics: String, brokers: usize },
+
+    #[error("{partition} cannot be moved off its broker: {cause}")]
+    CannotDrain { partition: TopicPartition, cause: String },
+
+    #[error("{REPLACE} is {request:?}, which names no node; give a node id, such as 1 or 1/again")]
+    NoSuchNode { request: String },
+
+    #[error(
+        "node {id} is not replaced, because the quorum has no majority without it; bring the other \
+         voters back, or grow the quorum to three"
+    )]
+    QuorumAtRisk { id: NodeId },
+
+    #[error(
+        "node {id} is not replaced, because it has the only in-sync copy of {partitions}; let \
+         another replica catch up or add one, or give up those records by annotating the \
+         KafkaCluster with {ACCEPT_DATA_LOSS}={request}"
+    )]
+    OnlyCopy { id: NodeId, partitions: String, request: String },
+
+    #[error(
+        "the quorum is lost; bring back the other voters with their volumes, or carry on from the \
+         log of node {id}, which may lack the latest changes to topics, by annotating the \
+         KafkaCluster with {RECOVER_QUORUM}={value}"
+    )]
+    QuorumLost { id: NodeId, value: String },
+
+    #[error(
+        "claim {claim} has {capacity} and cannot grow to {size}, because {cause}; allow expansion, \
+         set storage.size back, or replace the nodes one at a time with {REPLACE}"
+    )]
+    CannotExpand { claim: String, capacity: String, size: String, cause: String },
+
+    #[error(
+        "claim {claim} has a disk of another cluster, {owner}, which is left untouched; give the \
+         node its own volume back, or an empty one"
+    )]
+    ForeignDisk { claim: String, owner: String },
 
     #[error(
         "{object} exists but was not made for this cluster, and is left alone; \
@@ -35,10 +89,9 @@ pub enum Refusal {
     #[error(
         "claim {claim} has been deleted and goes when its pod stops, so no pod is restarted; \
          to keep the data, {precaution}delete the KafkaCluster and apply it again, which binds \
-         the volumes again; or, if the other nodes are in sync, delete pod {pod} to rebuild it on \
-         an empty disk"
+         the volumes again; or, to rebuild the node on an empty disk, {replace}"
     )]
-    ClaimDeleted { claim: String, pod: String, precaution: &'static str },
+    ClaimDeleted { claim: String, replace: String, precaution: &'static str },
 
     #[error(
         "{object} is kept from an earlier cluster, and {difference}; create the KafkaCluster \
@@ -54,39 +107,6 @@ pub enum Refusal {
 
     #[error("the cluster's record on {object} cannot be read ({cause}); run a newer operator")]
     UnreadableIdentity { object: String, cause: String },
-
-    #[error(
-        "spec.clusterRef.namespace names another namespace, which is not supported yet; \
-         create the KafkaTopic in its cluster's namespace"
-    )]
-    OtherNamespace,
-
-    #[error("{topic} is an internal topic, which the cluster manages; remove this KafkaTopic")]
-    InternalTopic { topic: String },
-
-    #[error(
-        "KafkaTopic {owner} already manages the topic {topic}; \
-         remove one of the two, which leaves the topic alone"
-    )]
-    Conflict { owner: String, topic: String },
-
-    #[error(
-        "spec.replicas is {replicas}, but the cluster has {brokers} brokers; \
-         set it to {brokers} or fewer, or add brokers first"
-    )]
-    TooFewBrokers { replicas: i32, brokers: i32 },
-
-    #[error(
-        "spec.partitions is {wanted}, but the topic has {current} and cannot shrink; \
-         set it to {current}, or copy the data to a new topic"
-    )]
-    PartitionsReduced { wanted: i32, current: i32 },
-
-    #[error(
-        "spec.replicas is {wanted}, but the topic has {current}, and changing that is not \
-         supported yet; set it to {current}"
-    )]
-    ReplicasChanged { wanted: i32, current: i32 },
 }
 
 impl From<Refusal> for Verdict {
@@ -94,18 +114,20 @@ impl From<Refusal> for Verdict {
         let reason = match refusal {
             Refusal::InvalidSetting { .. } => "InvalidSetting",
             Refusal::SecureListener { .. } => "SecureListener",
-            Refusal::ScaleDown { .. } => "ScaleDown",
-            Refusal::QuorumChanged { .. } => "QuorumChanged",
+            Refusal::PoolRenumbered { .. }
+            | Refusal::PoolMissing { .. }
+            | Refusal::PoolsOverlap { .. } => "PoolsDiffer",
+            Refusal::TopicsTooWide { .. } | Refusal::CannotDrain { .. } => "CannotDrain",
+            Refusal::NoSuchNode { .. } => "InvalidRequest",
+            Refusal::QuorumAtRisk { .. } => "QuorumAtRisk",
+            Refusal::OnlyCopy { .. } => "OnlyCopy",
+            Refusal::QuorumLost { .. } => "QuorumLost",
+            Refusal::CannotExpand { .. } => "CannotExpand",
+            Refusal::ForeignDisk { .. } => "ForeignDisk",
             Refusal::NameTaken { .. } => "NameTaken",
             Refusal::ClaimDeleted { .. } => "ClaimDeleted",
             Refusal::DiskDiffers { .. } | Refusal::UnboundClaimDiffers { .. } => "StorageDiffers",
             Refusal::UnreadableIdentity { .. } => "UnreadableIdentity",
-            Refusal::OtherNamespace => "Forbidden",
-            Refusal::InternalTopic { .. } => "InternalTopic",
-            Refusal::Conflict { .. } => "Conflict",
-            Refusal::TooFewBrokers { .. } => "TooFewBrokers",
-            Refusal::PartitionsReduced { .. } => "PartitionsReduced",
-            Refusal::ReplicasChanged { .. } => "ReplicasChanged",
         };
         Self::stalled(reason, refusal.to_string())
     }

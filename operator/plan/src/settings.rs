@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 
 use klamm_api::{KafkaBrokerConfigSpec, SettingValue, Settings};
-use klamm_config::{BrokerConfig, Scope, Values};
+use klamm_config::{BrokerConfig, Effect, Scope, Values};
 use klamm_protocol::NodeId;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::refusal::Refusal;
 
+pub const RACK: &str = "broker.rack";
+pub const CORDON: &str = "cordoned.log.dirs";
+
 /// The keys that follow from the KafkaCluster, with their older forms.
-const OWNED_KEYS: [&str; 22] = [
+const OWNED_KEYS: [&str; 24] = [
     "advertised.host.name",
     "advertised.listeners",
     "advertised.port",
@@ -18,12 +22,14 @@ const OWNED_KEYS: [&str; 22] = [
     "controller.listener.names",
     "controller.quorum.bootstrap.servers",
     "controller.quorum.voters",
+    CORDON,
     "host.name",
     "inter.broker.listener.name",
     "klamm.cluster.id",
     "klamm.expected.brokers",
     "klamm.http.address",
     "klamm.journal.dir",
+    "klamm.recover.from",
     "listener.security.protocol.map",
     "listeners",
     "log.dir",
@@ -36,11 +42,18 @@ const OWNED_KEYS: [&str; 22] = [
 ];
 
 /// A KafkaBrokerConfig in canonical form, so that respelling a value restarts nothing.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
 pub struct BrokerSettings {
     pub shared: Values,
     pub by_node: BTreeMap<NodeId, Values>,
+    #[serde(skip)]
     pub warnings: Vec<String>,
+}
+
+/// Whether a broker reads the key only as it starts.
+pub fn needs_restart(key: &str) -> bool {
+    key != RACK && Scope::Broker.key(key).is_none_or(|key| key.takes_effect == Effect::AtRestart)
 }
 
 impl BrokerSettings {
@@ -81,18 +94,15 @@ impl BrokerSettings {
     }
 }
 
-/// In canonical form, which is how brokers describe them.
-pub fn read_topic_settings(settings: &Settings) -> Result<Values, Refusal> {
-    const PLACE: &str = "spec.config";
-    Scope::Topic.check(pairs(PLACE, settings)?).map_err(|error| invalid(PLACE, error))
-}
-
 /// Some values are valid only beside others.
 fn check_together(place: &str, values: &Values) -> Result<(), Refusal> {
     BrokerConfig::from_pairs(values).map(drop).map_err(|error| invalid(place, error))
 }
 
-fn pairs<'a>(place: &str, settings: &'a Settings) -> Result<Vec<(&'a str, String)>, Refusal> {
+pub(crate) fn pairs<'a>(
+    place: &str,
+    settings: &'a Settings,
+) -> Result<Vec<(&'a str, String)>, Refusal> {
     let pair = |(key, value): (&'a String, &SettingValue)| {
         let text = match &value.0 {
             Value::Array(items) => {
@@ -110,12 +120,16 @@ fn pairs<'a>(place: &str, settings: &'a Settings) -> Result<Vec<(&'a str, String
 fn scalar(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
+        // Helm reads numbers as floats, which rounds Java's largest one up and out of range.
+        Value::Number(number) if number.as_f64() == Some(i64::MAX as f64) && !number.is_i64() => {
+            Some(i64::MAX.to_string())
+        }
         Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
         Value::Null | Value::Array(_) | Value::Object(_) => None,
     }
 }
 
-fn invalid(place: &str, problem: impl ToString) -> Refusal {
+pub(crate) fn invalid(place: &str, problem: impl ToString) -> Refusal {
     Refusal::InvalidSetting { place: place.into(), problem: problem.to_string() }
 }
 
@@ -185,9 +199,10 @@ mod tests {
     }
 
     #[test]
-    fn every_owned_key_is_one_that_the_broker_knows() {
+    fn every_owned_key_is_refused_by_name() {
         for key in OWNED_KEYS {
-            assert!(Scope::Broker.key(key).is_some(), "{key}");
+            let refusal = read(&format!("overrides: [{{nodes: [0], properties: {{{key}: 1}}}}]"));
+            assert!(refusal.unwrap_err().contains(&format!("the operator sets {key} ")));
         }
     }
 }

@@ -1,32 +1,42 @@
 //! Watching KafkaClusters, and carrying out their steps.
 
+mod brokers;
+mod excuses;
 mod observe;
 
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
 use klamm_api::{KafkaBrokerConfig, KafkaCluster, KafkaClusterStatus, Progress};
+use klamm_client::ResponseError;
 use klamm_plan::Plan;
-use klamm_plan::cluster::{
-    self, Action, CLUSTER_LABEL, Environment, Kind, Layout, MANAGED_BY, Step,
+use klamm_plan::cluster::{self, Action, CLUSTER_LABEL, Kind, Layout, MANAGED_BY, Manner, Step};
+use kube::api::{
+    DeleteParams, DynamicObject, EvictParams, Patch, PatchParams, PostParams, Preconditions,
 };
-use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, ResourceExt};
+use tokio::time::timeout;
 
 use crate::Operator;
 use crate::reconcile::{self, Error, FIELD_MANAGER, Reconciler, unless_gone};
 use crate::scope::Scope;
 
+/// Sizes lead to moves, and moves to the throttles of their topics.
+const MAX_ROUNDS_OF_QUESTIONS: usize = 3;
+/// The client repeats a refused eviction for minutes, long after the guard's verdict has gone stale.
+const EVICTION_TIMEOUT: Duration = Duration::from_secs(2);
+
 struct Clusters {
-    kubernetes: kube::Client,
-    environment: Environment,
+    operator: Operator,
 }
 
 pub async fn run(operator: Operator, scope: Scope) {
-    let (kubernetes, environment) = (operator.kubernetes.clone(), operator.environment.clone());
+    let kubernetes = operator.kubernetes.clone();
     let everything = watcher::Config::default;
-    let mut controller =
-        Controller::<KafkaCluster>::new(scope.api(&kubernetes), everything());
+    let mut controller = Controller::<KafkaCluster>::new(scope.api(&kubernetes), everything());
 
     let clusters = controller.store();
     let users = move |config: KafkaBrokerConfig| {
@@ -44,18 +54,32 @@ pub async fn run(operator: Operator, scope: Scope) {
         let api = scope.api_with(&kubernetes, &kind.resource());
         controller = controller.watches_with(api, kind.resource(), ours.clone(), cluster_of);
     }
-    reconcile::run(controller, operator, Clusters { kubernetes, environment }).await;
+    controller = controller.reconcile_on(operator.topics.nudges());
+    reconcile::run(controller, operator.clone(), Clusters { operator }).await;
 }
 
 fn cluster_of(object: DynamicObject) -> Option<ObjectRef<KafkaCluster>> {
     Some(ObjectRef::new(object.labels().get(CLUSTER_LABEL)?).within(&object.namespace()?))
 }
 
+/// Asking again does not help if the brokers' image has no such setting or request.
+fn refused_or_failed(error: klamm_client::Error) -> Error {
+    let is_invalid =
+        matches!(error.code(), Some(ResponseError::InvalidConfig | ResponseError::InvalidRequest));
+    if is_invalid || matches!(error, klamm_client::Error::Unsupported { .. }) {
+        Error::Refused(error)
+    } else {
+        Error::Kafka(error)
+    }
+}
+
 impl Clusters {
     fn api(&self, kind: Kind, namespace: &str) -> Api<DynamicObject> {
         match kind {
-            Kind::Volume => Api::all_with(self.kubernetes.clone(), &kind.resource()),
-            _ => Api::namespaced_with(self.kubernetes.clone(), namespace, &kind.resource()),
+            Kind::Volume => Api::all_with(self.operator.kubernetes.clone(), &kind.resource()),
+            _ => {
+                Api::namespaced_with(self.operator.kubernetes.clone(), namespace, &kind.resource())
+            }
         }
     }
 }
@@ -69,19 +93,42 @@ impl Reconciler for Clusters {
         &mut status.progress
     }
 
+    fn event(step: &Step) -> Option<&'static str> {
+        step.event()
+    }
+
     async fn observe_and_plan(
         &self,
         cluster: &KafkaCluster,
     ) -> kube::Result<Plan<Step, Self::Status>> {
-        let layout = Layout { cluster, environment: &self.environment };
-        let observed = self.observe(layout).await?;
-        Ok(cluster::plan(layout, &observed, Timestamp::now()))
+        if let Some(external) = &cluster.spec.external {
+            return Ok(crate::external::observe_and_plan(external).await);
+        }
+        let layout = Layout { cluster, environment: &self.operator.environment };
+        let mut observed = self.observe(layout).await?;
+        for _ in 0..MAX_ROUNDS_OF_QUESTIONS {
+            let (plan, questions) = cluster::plan(layout, &observed, Timestamp::now());
+            let (Ok(kafka), false) = (&mut observed.kafka, questions.is_empty()) else {
+                return Ok(plan);
+            };
+            for question in questions {
+                brokers::answer(kafka, question).await;
+            }
+        }
+        Ok(cluster::plan(layout, &observed, Timestamp::now()).0)
     }
 
     async fn apply(&self, cluster: &KafkaCluster, step: &Step) -> Result<(), Error> {
-        let api = self.api(step.kind, &cluster.namespace().unwrap_or_default());
+        let (kind, name, action) = match step {
+            Step::Object { kind, name, action } => (kind, name, action),
+            Step::Brokers { servers, request } => {
+                return brokers::send(servers, request).await.map_err(refused_or_failed);
+            }
+        };
+        let namespace = cluster.namespace().unwrap_or_default();
+        let api = self.api(*kind, &namespace);
         let field_manager = Some(FIELD_MANAGER.to_owned());
-        match &step.action {
+        match action {
             Action::Create(manifest) => {
                 let object = serde_json::from_value(manifest.clone());
                 let object = object.map_err(kube::Error::SerdeError)?;
@@ -89,16 +136,31 @@ impl Reconciler for Clusters {
             }
             Action::Apply { manifest, force } => {
                 let options = PatchParams { field_manager, force: *force, ..Default::default() };
-                api.patch(&step.name, &options, &Patch::Apply(manifest)).await?;
+                api.patch(name, &options, &Patch::Apply(manifest)).await?;
             }
             Action::Patch(patch) => {
                 let options = PatchParams { field_manager, ..Default::default() };
-                api.patch(&step.name, &options, &Patch::Merge(patch)).await?;
+                api.patch(name, &options, &Patch::Merge(patch)).await?;
             }
-            Action::Delete { uid } => {
+            Action::Delete { uid, manner } => {
                 let planned = Preconditions { uid: uid.clone(), resource_version: None };
-                let options = DeleteParams::default().preconditions(planned);
-                unless_gone(api.delete(&step.name, &options).await)?;
+                let options = match manner {
+                    Manner::Plain | Manner::Evict => DeleteParams::default(),
+                    Manner::Force => DeleteParams::default().grace_period(0),
+                    Manner::Orphan => DeleteParams::orphan(),
+                };
+                let options = options.preconditions(planned);
+                if *manner == Manner::Evict {
+                    let pods = Api::<Pod>::namespaced(self.operator.kubernetes.clone(), &namespace);
+                    let options =
+                        EvictParams { delete_options: Some(options), ..Default::default() };
+                    let eviction = timeout(EVICTION_TIMEOUT, pods.evict(name, &options)).await;
+                    let refused =
+                        |_| kube::Error::Service("its disruption budget is used up".into());
+                    unless_gone(eviction.map_err(refused)?)?;
+                } else {
+                    unless_gone(api.delete(name, &options).await)?;
+                }
             }
         }
         Ok(())

@@ -66,7 +66,7 @@ impl Child {
             // Only fields that were first set by an apply can be removed by one.
             None => Action::Apply { manifest, force: false },
         };
-        Some(Step { kind: self.kind, name: self.name.clone(), action })
+        Some(Step::Object { kind: self.kind, name: self.name.clone(), action })
     }
 }
 
@@ -74,13 +74,15 @@ impl Child {
 pub fn holds(found: &Value, wanted: &Value) -> bool {
     match wanted {
         // Kubernetes respells quantities, so there only the digest tells of a change.
-        Value::Object(fields) => {
-            fields.iter().all(|(key, wanted)| key == "resources" || holds(&found[key], wanted))
-        }
+        Value::Object(fields) => fields.iter().all(|(key, wanted)| {
+            ["resources", "divisor"].contains(&key.as_str()) || holds(&found[key], wanted)
+        }),
         Value::Array(items) => items
             .iter()
             .all(|wanted| found.as_array().into_iter().flatten().any(|found| holds(found, wanted))),
         Value::Null => true,
+        // Kubernetes leaves out a field that has its zero value.
+        _ if found.is_null() => *wanted == "" || *wanted == false || *wanted == 0,
         _ => found == wanted,
     }
 }

@@ -2,98 +2,54 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use klamm_api::Resources;
 use serde_json::{Value, json};
 
 use super::children::{Child, digest};
-use super::identity::{CLUSTER_ID_KEY, Identity, RECORD_KEY};
-use super::layout::{DATA_PATH, DATA_VOLUME, HTTP_PORT, Pool, is_broker};
-use super::{Kind, Layout, pods};
+use super::layout::BROKER_LABEL;
+use super::pool::{DATA_VOLUME, Pool};
+use super::properties::{self, INPUTS_KEY};
+use super::record::Record;
+use super::scene::Scene;
+use super::{Kind, claims, pods};
 use crate::settings::BrokerSettings;
-
-const USER_ID: i64 = 65532;
-const CONFIG_PATH: &str = "/etc/klamm";
-const DEFAULT_REQUESTS: [(&str, &str); 2] = [("cpu", "100m"), ("memory", "256Mi")];
 
 #[derive(Clone, Copy)]
 pub struct Desired<'a> {
-    pub layout: Layout<'a>,
-    pub identity: &'a Identity,
+    pub scene: &'a Scene<'a>,
+    pub record: &'a Record,
+    pub settings: &'a BrokerSettings,
 }
 
 /// What one pool runs.
-pub struct Workload {
+pub struct Workload<'a> {
+    pub pool: &'a Pool,
     pub config: Child,
     pub stateful_set: Child,
-    /// A pod that carries another revision has to be restarted.
-    pub revision: String,
 }
 
 impl<'a> Desired<'a> {
     pub fn image(&self) -> &'a str {
-        let chosen = self.layout.cluster.spec.image.as_ref().or(self.identity.image.as_ref());
-        chosen.unwrap_or(&self.layout.environment.broker_image)
+        let chosen = self.scene.spec().image.as_ref().or(self.record.identity.image.as_ref());
+        chosen.unwrap_or(&self.scene.layout.environment.broker_image)
     }
 
-    /// Containers read the id as they start, so it reaches them with no restart of its own.
-    pub fn identity_map(&self) -> Child {
-        let cluster_id = self.identity.cluster_id.as_deref().unwrap_or_default();
-        let data = json!({"data": {CLUSTER_ID_KEY: cluster_id, RECORD_KEY: self.identity.text()}});
-        Child::new(self.layout, Kind::ConfigMap, self.layout.identity(), data)
-    }
-
-    pub fn budget(&self) -> Child {
-        let selector = json!({"matchLabels": self.layout.labels()});
-        let spec = json!({"spec": {"maxUnavailable": 1, "selector": selector}});
-        Child::new(self.layout, Kind::Budget, self.layout.budget(), spec)
-    }
-
-    /// Each node has a Service, because a pod's address changes and DNS caches the old one.
-    pub fn services(&self) -> Vec<Child> {
-        let layout = self.layout;
-        let ports = |listeners: Vec<(&str, i32)>| -> Vec<Value> {
-            // By number, because pods that have yet to roll know a renamed port by its old name.
-            let port = |(name, port)| json!({"name": name, "port": port, "targetPort": port});
-            listeners.into_iter().map(port).collect()
-        };
-        let mut services = vec![];
-        for pool in layout.pools() {
-            if is_broker(pool.first_id) {
-                let ports = ports(self.broker_listeners());
-                let spec = json!({"spec": {"selector": layout.pool_labels(pool), "ports": ports}});
-                services.push(Child::new(layout, Kind::Service, layout.bootstrap(), spec));
-            }
-            for id in pool.ids() {
-                let mut selector = json!(layout.labels());
-                selector["statefulset.kubernetes.io/pod-name"] = layout.pod(id).into();
-                let spec = json!({"spec": {
-                    "selector": selector,
-                    "ports": ports(self.listeners(id)),
-                    // Nodes have to reach each other in order to become ready.
-                    "publishNotReadyAddresses": true,
-                }});
-                services.push(Child::new(layout, Kind::Service, layout.pod(id), spec));
-            }
-        }
-        services
+    /// A pod that stops would take a deleted claim with it.
+    pub fn is_stopped(&self) -> bool {
+        self.scene.spec().stopped && claims::none_is_deleted(self.scene, self.record).is_ok()
     }
 
     /// Changed settings get a ConfigMap of a new name, so a container that restarts before its
-    /// turn keeps the settings that it had. Added nodes only add files, and so restart nobody.
-    pub fn workload(&self, pool: Pool, settings: &BrokerSettings) -> Workload {
-        let layout = self.layout;
-        let mut overrides = settings.by_node.clone();
-        overrides.retain(|id, _| is_broker(*id) == is_broker(pool.first_id));
-        let version = digest(&json!([self.own_keys(pool.first_id), settings.shared, overrides]));
-        let config_name = format!("{}-{version}", layout.stateful_set(pool));
-        let files: BTreeMap<_, _> = (pool.ids())
-            .map(|id| (format!("{}.properties", layout.pod(id)), self.file(id, settings)))
-            .collect();
+    /// turn keeps the settings that it had. Added nodes only add files.
+    pub fn workload(&self, pool: &'a Pool) -> Workload<'a> {
+        let layout = self.scene.layout;
+        let inputs = self.inputs(pool);
+        let version = digest(&json!([self.versioned_keys(pool, pool.first_id), inputs]));
+        let config_name = format!("{}-{version}", pool.set);
+        let file = |id| (format!("{}.properties", pool.pod(id)), self.file(pool, id));
+        let mut files: BTreeMap<_, _> = pool.ids().map(file).collect();
+        files.insert(INPUTS_KEY.into(), json!(inputs).to_string());
 
-        let pod = self.pod(pool, &config_name);
-        let revision = digest(&pod);
-        let labels = layout.pool_labels(pool);
+        let labels = layout.pool_labels(&pool.name);
         let storage = &pool.spec.storage;
         let mut claim = json!({
             "accessModes": ["ReadWriteOnce"],
@@ -103,15 +59,12 @@ impl<'a> Desired<'a> {
             claim["storageClassName"] = json!(class);
         }
         let spec = json!({"spec": {
-            "replicas": pool.spec.replicas,
-            "serviceName": layout.stateful_set(pool),
+            "replicas": if self.is_stopped() { 0 } else { pool.size },
+            "serviceName": pool.set,
             "podManagementPolicy": "Parallel",
             "updateStrategy": {"type": "OnDelete"},
             "selector": {"matchLabels": labels},
-            "template": {
-                "metadata": {"labels": labels, "annotations": {pods::REVISION: revision}},
-                "spec": pod,
-            },
+            "template": self.pod_template(pool, &config_name),
             "volumeClaimTemplates": [
                 {"metadata": {"name": DATA_VOLUME, "labels": labels}, "spec": claim},
             ],
@@ -121,88 +74,53 @@ impl<'a> Desired<'a> {
             },
         }});
         Workload {
+            pool,
             config: Child::new(layout, Kind::ConfigMap, config_name, json!({"data": files})),
-            stateful_set: Child::new(layout, Kind::StatefulSet, layout.stateful_set(pool), spec),
-            revision,
+            stateful_set: Child::new(layout, Kind::StatefulSet, pool.set.clone(), spec),
         }
-    }
-
-    /// Any change to this restarts every pod of the pool.
-    fn pod(&self, pool: Pool, config_name: &str) -> Value {
-        let listeners = self.listeners(pool.first_id).into_iter().chain([("http", HTTP_PORT)]);
-        let ports = listeners.map(|(name, port)| json!({"name": name, "containerPort": port}));
-        let secrets = self.layout.environment.image_pull_secrets.iter();
-        let probe = |path: &str, period_seconds: i32, failures: i32| {
-            json!({
-                "httpGet": {"path": path, "port": "http"},
-                "periodSeconds": period_seconds,
-                "timeoutSeconds": 5,
-                "failureThreshold": failures,
-            })
-        };
-        let spread = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| {
-            json!({
-                "topologyKey": key,
-                "maxSkew": 1,
-                "whenUnsatisfiable": "ScheduleAnyway",
-                "labelSelector": {"matchLabels": self.layout.pool_labels(pool)},
-            })
-        });
-        json!({
-            "automountServiceAccountToken": false,
-            "enableServiceLinks": false,
-            "terminationGracePeriodSeconds": 60,
-            "imagePullSecrets": secrets.map(|name| json!({"name": name})).collect::<Vec<_>>(),
-            "securityContext": {
-                "runAsNonRoot": true,
-                "runAsUser": USER_ID,
-                "runAsGroup": USER_ID,
-                "fsGroup": USER_ID,
-                "fsGroupChangePolicy": "OnRootMismatch",
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-            "topologySpreadConstraints": spread,
-            "containers": [{
-                "name": pods::CONTAINER,
-                "image": self.image(),
-                "imagePullPolicy": "IfNotPresent",
-                "args": [
-                    format!("{CONFIG_PATH}/$(POD_NAME).properties"),
-                    "--override",
-                    "klamm.cluster.id=$(CLUSTER_ID)",
-                ],
-                "env": [
-                    {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
-                    {"name": "CLUSTER_ID", "valueFrom": {
-                        "configMapKeyRef": {"name": self.layout.identity(), "key": CLUSTER_ID_KEY},
-                    }},
-                ],
-                "ports": ports.collect::<Vec<_>>(),
-                "resources": with_default_requests(pool.spec.resources.clone().unwrap_or_default()),
-                "readinessProbe": probe("/readyz", 1, 3),
-                "livenessProbe": probe("/livez", 10, 6),
-                "terminationMessagePolicy": "FallbackToLogsOnError",
-                "securityContext": {
-                    "allowPrivilegeEscalation": false,
-                    "readOnlyRootFilesystem": true,
-                    "capabilities": {"drop": ["ALL"]},
-                },
-                "volumeMounts": [
-                    {"name": DATA_VOLUME, "mountPath": DATA_PATH},
-                    {"name": "config", "mountPath": CONFIG_PATH, "readOnly": true},
-                ],
-            }],
-            "volumes": [{"name": "config", "configMap": {"name": config_name}}],
-        })
     }
 }
 
-/// Kubernetes takes a lone limit as the request, and a default above that limit would be refused.
-fn with_default_requests(mut resources: Resources) -> Resources {
-    for (name, amount) in DEFAULT_REQUESTS {
-        if !resources.limits.contains_key(name) {
-            resources.requests.entry(name.into()).or_insert(Quantity(amount.into()));
-        }
-    }
-    resources
+/// A count, because `maxUnavailable` is taken from the StatefulSets, and one may be missing while
+/// it is recreated. A pod that has left its pool counts until it stops, as it does in the budget.
+pub fn budget(scene: &Scene) -> Child {
+    let is_member = |name: &String| scene.nodes().any(|node| node.pod_name() == *name);
+    let ready = scene.observed.pods.iter().filter(|(_, pod)| pods::is_ready(pod));
+    let count = scene.nodes().count() + ready.filter(|(name, _)| !is_member(name)).count();
+    let spec = json!({"spec": {
+        "minAvailable": count.saturating_sub(1),
+        "selector": {"matchLabels": scene.layout.labels()},
+    }});
+    Child::new(scene.layout, Kind::Budget, scene.layout.budget(), spec)
+}
+
+/// Each node has a Service, because a pod's address changes and DNS caches the old one.
+pub fn services(scene: &Scene) -> Vec<Child> {
+    let layout = scene.layout;
+    let ports = |listeners: Vec<(&str, i32)>| -> Vec<Value> {
+        // By number, because pods that have yet to roll know a renamed port by its old name.
+        let port = |(name, port)| json!({"name": name, "port": port, "targetPort": port});
+        listeners.into_iter().map(port).collect()
+    };
+    let selector = |key: &str, value: &str| {
+        let mut selector = json!(layout.labels());
+        selector[key] = value.into();
+        selector
+    };
+    let bootstrap = json!({"spec": {
+        "selector": selector(BROKER_LABEL.0, BROKER_LABEL.1),
+        "ports": ports(properties::broker_listeners(scene)),
+    }});
+    let nodes = scene.nodes().map(|node| {
+        let may_vote = node.pool.candidates().contains(&node.id);
+        let spec = json!({"spec": {
+            "selector": selector("statefulset.kubernetes.io/pod-name", &node.pod_name()),
+            "ports": ports(properties::listeners(scene, node.pool, may_vote)),
+            // Nodes have to reach each other in order to become ready.
+            "publishNotReadyAddresses": true,
+        }});
+        (node.pod_name(), spec)
+    });
+    let services = [(layout.bootstrap(), bootstrap)].into_iter().chain(nodes);
+    services.map(|(name, spec)| Child::new(layout, Kind::Service, name, spec)).collect()
 }

@@ -1,18 +1,21 @@
-//! A cluster's pools, and the names, labels and addresses that follow from its spec.
+//! The names, labels and addresses that follow from a cluster's spec.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Pod;
-use klamm_api::{KafkaCluster, NodePool};
-use klamm_protocol::NodeId;
+use klamm_api::KafkaCluster;
 use kube::api::ObjectMeta;
 
 use super::Kind;
+use super::observed::label;
 use super::pods::is_ready;
+use super::pool::{BROKERS, CONTROLLERS, FIRST_CONTROLLER_ID, Pool};
 
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "klamm-operator");
 pub const CLUSTER_LABEL: &str = "klamm.dev/cluster";
 pub const POOL_LABEL: &str = "klamm.dev/pool";
+/// On the pods of every broker pool.
+pub const BROKER_LABEL: (&str, &str) = ("klamm.dev/broker", "true");
 /// Volumes belong to no namespace, so a label says whose they are.
 pub const NAMESPACE_LABEL: &str = "klamm.dev/namespace";
 
@@ -20,8 +23,6 @@ pub const CONTROLLER_PORT: i32 = 9090;
 pub const REPLICATION_PORT: i32 = 9091;
 pub const HTTP_PORT: i32 = 9404;
 
-pub const FIRST_CONTROLLER_ID: NodeId = 1000;
-pub const DATA_VOLUME: &str = "data";
 pub const DATA_PATH: &str = "/var/lib/klamm";
 
 /// The operator's own settings.
@@ -54,24 +55,6 @@ pub struct Layout<'a> {
     pub environment: &'a Environment,
 }
 
-/// The nodes of one StatefulSet.
-#[derive(Clone, Copy)]
-pub(super) struct Pool<'a> {
-    pub name: &'static str,
-    pub first_id: NodeId,
-    pub spec: &'a NodePool,
-}
-
-impl Pool<'_> {
-    pub fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
-        self.first_id..self.first_id + self.spec.replicas
-    }
-}
-
-pub(super) fn is_broker(id: NodeId) -> bool {
-    id < FIRST_CONTROLLER_ID
-}
-
 impl<'a> Layout<'a> {
     pub fn name(&self) -> &'a str {
         self.cluster.metadata.name.as_deref().unwrap_or_default()
@@ -83,74 +66,69 @@ impl<'a> Layout<'a> {
 
     /// Where the operator can reach each broker whose pod is ready.
     pub fn ready_addresses(&self, pods: &BTreeMap<String, Pod>) -> Vec<String> {
-        let brokers = self.ids().filter(|id| is_broker(*id)).map(|id| self.pod(id));
-        let serves = |pod: &Pod| is_ready(pod) && self.is_ours(Kind::Pod, &pod.metadata);
-        let ready = brokers.filter(|name| pods.get(name).is_some_and(serves));
-        ready.map(|name| format!("{}:{REPLICATION_PORT}", self.host(&name))).collect()
+        let serves = |pod: &Pod| {
+            is_ready(pod)
+                && self.is_ours(Kind::Pod, &pod.metadata)
+                && label(&pod.metadata, BROKER_LABEL.0).is_some()
+        };
+        let ready = pods.iter().filter(|(_, pod)| serves(pod));
+        ready.map(|(name, _)| format!("{}:{REPLICATION_PORT}", self.host(name))).collect()
+    }
+
+    /// Where to ask each pod that runs and is not ready for its excuse.
+    pub fn unready_addresses(&self, pods: &BTreeMap<String, Pod>) -> Vec<(String, String, u16)> {
+        let unready =
+            pods.iter().filter(|(_, pod)| !is_ready(pod) && self.is_ours(Kind::Pod, &pod.metadata));
+        let address = |(name, pod): (&String, &Pod)| {
+            Some((name.clone(), pod.status.as_ref()?.pod_ip.clone()?, HTTP_PORT as u16))
+        };
+        unready.filter_map(address).collect()
     }
 
     /// The label selector that finds this cluster's objects of `kind`.
     pub fn selector(&self, kind: Kind) -> String {
-        let labels = if kind == Kind::Volume { self.volume_labels() } else { self.labels() };
-        labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+        selector(if kind == Kind::Volume { self.volume_labels() } else { self.labels() })
     }
 
     /// The names that the cluster needs, and that something else may have taken.
     pub fn names(&self, kind: Kind) -> Vec<String> {
-        let pods = self.ids().map(|id| self.pod(id));
+        let pools = self.pools();
+        let nodes = pools.iter().flat_map(|pool| pool.ids().map(move |id| (pool, id)));
+        let pods = nodes.clone().map(|(pool, id)| pool.pod(id));
         match kind {
-            Kind::ConfigMap => vec![self.identity()],
+            Kind::ConfigMap => vec![self.record()],
             Kind::Service => pods.chain([self.bootstrap()]).collect(),
-            Kind::StatefulSet => self.pools().map(|pool| self.stateful_set(pool)).collect(),
+            Kind::StatefulSet => pools.iter().map(|pool| pool.set.clone()).collect(),
             Kind::Budget => vec![self.budget()],
             Kind::Pod => pods.collect(),
-            Kind::Claim => self.ids().map(|id| self.claim(id)).collect(),
+            Kind::Claim => nodes.map(|(pool, id)| pool.claim(id)).collect(),
             Kind::Volume => vec![],
         }
     }
 
-    pub(super) fn pools(&self) -> impl Iterator<Item = Pool<'a>> + use<'a> {
-        let brokers = Pool { name: "broker", first_id: 0, spec: &self.cluster.spec.brokers };
-        let controllers = (self.cluster.spec.controllers.as_ref()).map(|spec| Pool {
-            name: "controller",
-            first_id: FIRST_CONTROLLER_ID,
-            spec,
-        });
-        [brokers].into_iter().chain(controllers)
-    }
-
-    pub(super) fn ids(&self) -> impl Iterator<Item = NodeId> + use<'a> {
-        self.pools().flat_map(|pool| pool.ids())
-    }
-
-    pub(super) fn stateful_set(&self, pool: Pool) -> String {
-        format!("{}-{}", self.name(), pool.name)
-    }
-
-    /// Also the name of the node's Service.
-    pub(super) fn pod(&self, id: NodeId) -> String {
-        if is_broker(id) {
-            format!("{}-broker-{id}", self.name())
-        } else {
-            format!("{}-controller-{}", self.name(), id - FIRST_CONTROLLER_ID)
-        }
-    }
-
-    pub(super) fn claim(&self, id: NodeId) -> String {
-        format!("{DATA_VOLUME}-{}", self.pod(id))
-    }
-
-    /// The place in `pool` of the node that a claim of this name is for.
-    pub(super) fn ordinal_of_claim(&self, pool: Pool, claim: &str) -> Option<i32> {
-        claim.strip_prefix(&format!("{DATA_VOLUME}-{}-", self.stateful_set(pool)))?.parse().ok()
+    /// The pools as the spec asks for them, in order of their ids.
+    pub(super) fn pools(&self) -> Vec<Pool> {
+        let spec = &self.cluster.spec;
+        let further = spec.pools.iter().map(|one| (&*one.name, one.first_node_id, &one.nodes));
+        let controllers =
+            spec.controllers.iter().map(|nodes| (CONTROLLERS, FIRST_CONTROLLER_ID, nodes));
+        let all = [(BROKERS, 0, &spec.brokers)].into_iter().chain(further).chain(controllers);
+        let mut pools: Vec<_> =
+            all.map(|(name, first_id, nodes)| Pool::new(*self, name, first_id, nodes)).collect();
+        pools.sort_by_key(|pool| pool.first_id);
+        pools
     }
 
     pub(super) fn bootstrap(&self) -> String {
         bootstrap(self.name())
     }
 
-    pub(super) fn identity(&self) -> String {
+    pub(super) fn record(&self) -> String {
         format!("{}-identity", self.name())
+    }
+
+    pub(super) fn proposal(&self) -> String {
+        format!("{}-plan", self.name())
     }
 
     pub(super) fn budget(&self) -> String {
@@ -167,8 +145,8 @@ impl<'a> Layout<'a> {
         [MANAGED_BY, (CLUSTER_LABEL, self.name())].into()
     }
 
-    pub(super) fn pool_labels(&self, pool: Pool) -> BTreeMap<&'static str, &'a str> {
-        self.labels().into_iter().chain([(POOL_LABEL, pool.name)]).collect()
+    pub(super) fn pool_labels(&self, pool: &'a str) -> BTreeMap<&'static str, &'a str> {
+        self.labels().into_iter().chain([(POOL_LABEL, pool)]).collect()
     }
 
     /// Without `managed-by`, which on a volume is its provisioner's to set.
@@ -178,7 +156,10 @@ impl<'a> Layout<'a> {
 
     pub(super) fn is_ours(&self, kind: Kind, object: &ObjectMeta) -> bool {
         let wanted = if kind == Kind::Volume { self.volume_labels() } else { self.labels() };
-        let label = |key: &str| Some(object.labels.as_ref()?.get(key)?.as_str());
-        wanted.into_iter().all(|(key, value)| label(key) == Some(value))
+        wanted.into_iter().all(|(key, value)| label(object, key) == Some(value))
     }
+}
+
+pub(super) fn selector(labels: BTreeMap<&str, &str>) -> String {
+    labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
 }

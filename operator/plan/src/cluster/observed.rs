@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod};
 use klamm_api::KafkaBrokerConfig;
-use klamm_client::Metadata;
 use kube::api::{DynamicObject, ObjectMeta};
 
-use super::Kind;
+use super::{Kafka, Kind, Wishes};
 
 /// The objects that carry the cluster's labels, and any others that have one of its names.
 #[derive(Clone, Debug)]
@@ -20,8 +19,16 @@ pub struct Observed {
     pub claims: BTreeMap<String, PersistentVolumeClaim>,
     /// Those bound to the claims too. `None` if the operator may not read volumes.
     pub volumes: Option<BTreeMap<String, PersistentVolume>>,
-    /// A broker's view, or why none answered.
-    pub metadata: Result<Metadata, String>,
+    /// The pods' Kubernetes nodes: `None` for one that is gone. Empty if they may not be read.
+    pub hosts: BTreeMap<String, Option<Node>>,
+    /// Whether each of the claims' storage classes can expand. Empty if they may not be read.
+    pub expandable: BTreeMap<String, bool>,
+    /// What `/readyz` says, by pod, for those that run and are not ready.
+    pub excuses: BTreeMap<String, String>,
+    /// `None` until the operator has read every KafkaTopic.
+    pub wishes: Option<Wishes>,
+    /// The brokers' view, or why none answered.
+    pub kafka: Result<Kafka, String>,
 }
 
 impl Observed {
@@ -35,8 +42,27 @@ impl Observed {
         let claims = self.claims.iter().map(|(name, one)| (Kind::Claim, name, &one.metadata));
         children.chain(pods).chain(claims).map(|(kind, name, one)| (kind, name.as_str(), one))
     }
+
+    /// The name of the pod's Kubernetes node, if that is known to be gone or not ready.
+    pub(super) fn failed_host<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
+        let name = pod.spec.as_ref()?.node_name.as_deref()?;
+        let Some(host) = self.hosts.get(name)? else {
+            return Some(name);
+        };
+        let mut conditions = host.status.as_ref()?.conditions.iter().flatten();
+        conditions.any(|one| one.type_ == "Ready" && one.status != "True").then_some(name)
+    }
 }
 
 pub(super) fn annotation<'a>(object: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     object.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+pub(super) fn label<'a>(object: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    object.labels.as_ref()?.get(key).map(String::as_str)
+}
+
+/// Whether the object's own controller has seen its current spec.
+pub(super) fn is_seen(object: &DynamicObject) -> bool {
+    object.data["status"]["observedGeneration"].as_i64() >= object.metadata.generation
 }

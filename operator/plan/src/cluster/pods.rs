@@ -8,13 +8,14 @@ use super::observed::annotation;
 use crate::Verdict;
 
 pub const CONTAINER: &str = "klamm";
+pub const CONFIG_VOLUME: &str = "config";
 pub const REVISION: &str = "klamm.dev/revision";
 pub const NOT_READY: &str = "PodNotReady";
 
 const CRASH_LOOP_RESTARTS: i32 = 3;
 const IMAGE_FAILURES: [&str; 3] = ["ErrImagePull", "ImagePullBackOff", "InvalidImageName"];
 /// Time enough for a volume to be provisioned or a node to be added.
-const SCHEDULING_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+pub const SCHEDULING_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
 /// How long any other wait may last before somebody is asked to look.
 pub const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
@@ -34,6 +35,27 @@ pub fn image(pod: &Pod) -> Option<&str> {
     pod.spec.as_ref()?.containers.iter().find(|one| one.name == CONTAINER)?.image.as_deref()
 }
 
+/// The name of the ConfigMap that has the pod's `server.properties`.
+pub fn config_map(pod: &Pod) -> Option<&str> {
+    let mut volumes = pod.spec.as_ref()?.volumes.iter().flatten();
+    Some(&volumes.find(|volume| volume.name == CONFIG_VOLUME)?.config_map.as_ref()?.name)
+}
+
+pub fn cannot_pull(pod: &Pod) -> bool {
+    let waiting = container(pod).and_then(|one| one.state.as_ref()?.waiting.as_ref());
+    waiting.and_then(|one| one.reason.as_deref()).is_some_and(|one| IMAGE_FAILURES.contains(&one))
+}
+
+pub fn unschedulable(pod: &Pod) -> Option<&PodCondition> {
+    condition(pod, "PodScheduled").filter(|one| one.status == "False")
+}
+
+/// When the pod stopped being ready, or was made.
+pub fn unready_since(pod: &Pod) -> Option<&Time> {
+    let since = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
+    since.or(pod.metadata.creation_timestamp.as_ref())
+}
+
 /// Whether the pod has never been ready, or keeps crashing. One that has served and is down for a
 /// moment is not broken: it is likely to do better than its replacement.
 pub fn is_broken(pod: &Pod) -> bool {
@@ -44,8 +66,8 @@ pub fn is_broken(pod: &Pod) -> bool {
     !is_ready(pod) && (!was_ready || container(pod).is_some_and(keeps_crashing))
 }
 
-/// Why a pod is not ready.
-pub fn trouble(name: &str, pod: &Pod, now: Timestamp) -> Verdict {
+/// Why a pod is not ready. `excuse` is what it says itself.
+pub fn trouble(name: &str, pod: &Pod, excuse: Option<&str>, now: Timestamp) -> Verdict {
     let is_overdue =
         |since: Option<&Time>| since.is_some_and(|time| now.duration_since(time.0) > PATIENCE);
     let describe = format!("`kubectl describe pod {name}`");
@@ -57,7 +79,7 @@ pub fn trouble(name: &str, pod: &Pod, now: Timestamp) -> Verdict {
             Verdict::reconciling("PodStopping", format!("pod {name} is stopping"))
         };
     }
-    if let Some(refused) = condition(pod, "PodScheduled").filter(|one| one.status == "False") {
+    if let Some(refused) = unschedulable(pod) {
         let cause = refused.message.as_deref().unwrap_or_default();
         let message = format!("pod {name} cannot be scheduled: {cause}");
         let since = refused.last_transition_time.as_ref().map_or(now, |time| time.0);
@@ -67,25 +89,25 @@ pub fn trouble(name: &str, pod: &Pod, now: Timestamp) -> Verdict {
             Verdict::reconciling("Unschedulable", message)
         };
     }
-    let container = container(pod);
-    let waiting = container.and_then(|one| one.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
-    if waiting.is_some_and(|reason| IMAGE_FAILURES.contains(&reason)) {
+    if cannot_pull(pod) {
         let image = image(pod).unwrap_or_default();
         let remedy = "correct spec.image, or the chart's brokerImage or imagePullSecrets";
         let message = format!("pod {name} cannot pull the image {image}; {remedy}");
         return Verdict::stalled("ImageUnavailable", message);
     }
-    if let Some(container) = container.filter(|one| keeps_crashing(one)) {
+    if let Some(container) = container(pod).filter(|one| keeps_crashing(one)) {
         let message = format!("pod {name} keeps crashing: {}", last_words(container));
         return Verdict::stalled("PodCrashing", message);
     }
-    let since = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
-    if is_overdue(since.or(pod.metadata.creation_timestamp.as_ref())) {
-        let message =
-            format!("pod {name} is still not ready; see `kubectl logs {name}` and {describe}");
-        return Verdict::stalled(NOT_READY, message);
+    let excuse = excuse.map(|excuse| format!(" ({excuse})")).unwrap_or_default();
+    if is_overdue(unready_since(pod)) {
+        let remedy = format!("see `kubectl logs {name}` and {describe}");
+        return Verdict::stalled(
+            NOT_READY,
+            format!("pod {name} is still not ready{excuse}; {remedy}"),
+        );
     }
-    Verdict::reconciling(NOT_READY, format!("pod {name} is not ready yet"))
+    Verdict::reconciling(NOT_READY, format!("pod {name} is not ready yet{excuse}"))
 }
 
 fn keeps_crashing(container: &ContainerStatus) -> bool {

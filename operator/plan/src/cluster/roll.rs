@@ -1,47 +1,123 @@
-//! Restarting the pods that run an old revision, one at a time.
+//! Restarting the pods that run something other than the spec, one at a time.
 
 use std::cmp::Reverse;
 
 use k8s_openapi::api::core::v1::Pod;
-use klamm_protocol::NodeId;
+use klamm_api::annotations;
+use klamm_config::{Values, min_insync};
+use serde_json::json;
 
-use super::{Kind, Layout, Observed, Step, claims, guard, pods};
+use super::desired::{Desired, Workload};
+use super::kafka::MIN_ISR;
+use super::observed::annotation;
+use super::pass::{AT_REST, Pass};
+use super::properties::Inputs;
+use super::scene::{Node, Scene};
+use super::text::listed;
+use super::{Kafka, Kind, Manner, Step, children, guard, pods, windows};
 use crate::Verdict;
 
-pub enum Roll {
-    Done,
-    Restart(Step, Verdict),
-    Wait(Verdict),
-}
+const MAX_FRAGILE_TOPICS: usize = 50;
 
-/// `revisions` has the revision that each node should run.
-pub fn next(layout: Layout, observed: &Observed, revisions: &[(NodeId, String)]) -> Roll {
-    let outdated = revisions.iter().filter_map(|(id, revision)| {
-        let pod = observed.pods.get(&layout.pod(*id))?;
-        (pods::revision(pod) != Some(revision) && !pods::is_stopping(pod)).then_some((*id, pod))
-    });
-    let controller = observed.metadata.as_ref().ok().and_then(|metadata| metadata.controller);
+/// Restarts the next pod, or gives what that waits for.
+pub fn advance(desired: Desired, workloads: &[Workload], pass: &mut Pass) -> Option<Verdict> {
+    let scene = desired.scene;
+    let controller = scene.kafka.as_ref().ok().and_then(|kafka| kafka.quorum.leader);
     // The active controller goes last, so that the quorum elects only once.
-    let order = |(id, pod): &(NodeId, &Pod)| {
-        (!pods::is_broken(pod), pods::is_ready(pod), Some(*id) == controller, Reverse(*id))
+    let order = |(node, pod): &(Node, &Pod)| {
+        (!pods::is_broken(pod), node.is_ready(), Some(node.id) == controller, Reverse(node.id))
     };
-    let Some((id, pod)) = outdated.min_by_key(order) else { return Roll::Done };
-    let name = layout.pod(id);
+    let all = workloads.iter().flat_map(|workload| outdated(desired, workload));
+    let (node, pod) = all.min_by_key(order)?;
+    let name = node.pod_name();
 
     // A broken pod serves nobody, and waiting for it to heal would keep a revert from working.
-    let allowed = if pods::is_broken(pod) {
-        claims::none_is_deleted(layout, observed).map_err(|refusal| refusal.to_string())
+    let step = if pods::is_broken(pod) {
+        let allowed = guard::nothing_else_stops(scene, pass).map_err(|cause| wait(node, cause));
+        allowed.map(|()| Step::delete(Kind::Pod, &pod.metadata, Manner::Plain))
     } else {
-        guard::may_stop(layout, observed, id)
+        restart(scene, node, pass)
     };
-    match allowed {
-        Ok(()) => Roll::Restart(
-            Step::delete(Kind::Pod, &pod.metadata),
-            Verdict::reconciling("Rolling", format!("restarting pod {name} to apply the change")),
-        ),
-        Err(blocker) => Roll::Wait(Verdict::reconciling(
-            "Rolling",
-            format!("waiting to restart pod {name}: {blocker}"),
-        )),
+    let step = match step {
+        Ok(step) => step,
+        Err(wait) => return Some(wait),
+    };
+    pass.disrupt(vec![step]);
+    pass.record.work.owes_elections = true;
+    let mut message = format!("restarting pod {name} to apply the change");
+    if !pods::is_broken(pod) && !pass.status.fragile_topics.is_empty() {
+        message = format!("{message}; {}", fragility(&pass.status.fragile_topics));
     }
+    pass.report(Verdict::reconciling("Rolling", message));
+    None
+}
+
+fn outdated<'a>(desired: Desired<'a>, workload: &Workload<'a>) -> Vec<(Node<'a>, &'a Pod)> {
+    let pool = workload.pool;
+    let (revision, inputs) = (desired.revision(pool), desired.inputs(pool));
+    let pods = desired.scene.nodes_of(pool).filter_map(|node| Some((node, node.pod?)));
+    let outdated = pods.filter(|(_, pod)| !pods::is_stopping(pod)).filter(|(node, pod)| {
+        let has_settings = pods::config_map(pod) == Some(&workload.config.name)
+            || Inputs::of(desired.scene, pod).is_some_and(|own| own.serve_for(&inputs, *node));
+        // The chart's secrets are in no revision, but they may be what this pod lacks.
+        let lacks_secrets = pods::cannot_pull(pod)
+            && !children::holds(&json!(pod.spec)["imagePullSecrets"], &desired.pull_secrets(pool));
+        pods::revision(pod) != Some(&revision)
+            || !has_settings
+            || lacks_secrets
+            || annotation(&pod.metadata, annotations::RESTART).is_some()
+    });
+    outdated.collect()
+}
+
+fn restart(scene: &Scene, node: Node, pass: &mut Pass) -> Result<Step, Verdict> {
+    let (policy, name) = (&scene.spec().roll, node.pod_name());
+    if let Some(opening) = windows::closed_until(&policy.windows, scene.now) {
+        let message = format!("pod {name} is restarted in the next window, at {opening}");
+        let left = opening.duration_since(scene.now).unsigned_abs();
+        let recheck = Some(left.min(AT_REST));
+        return Err(Verdict { recheck, ..Verdict::reconciling("OutsideWindow", message) });
+    }
+    let kafka = guard::may_stop(scene, pass, &[node.id]).map_err(|cause| wait(node, cause))?;
+    let step = guard::evict(scene, node).map_err(|cause| wait(node, cause))?;
+
+    let fragile = fragile_topics(kafka, pass).map_err(|cause| wait(node, cause))?;
+    pass.status.fragile_topics = fragile.iter().take(MAX_FRAGILE_TOPICS).cloned().collect();
+    // Of the whole cluster, so that a roll does not stop halfway at the first pod that has one.
+    if policy.strict && node.pool.has_brokers() && !fragile.is_empty() {
+        let remedy = "add a replica, lower min.insync.replicas, or unset spec.roll.strict";
+        let message = format!("pod {name} is not restarted: {}; {remedy}", fragility(&fragile));
+        return Err(Verdict::stalled("FragileTopics", message));
+    }
+    Ok(step)
+}
+
+fn wait(node: Node, cause: String) -> Verdict {
+    Verdict::reconciling("Rolling", format!("waiting to restart pod {}: {cause}", node.pod_name()))
+}
+
+fn fragility(topics: &[String]) -> String {
+    format!(
+        "min ISR equals the replica count in {}, so acks=all writes fail there while a broker restarts",
+        listed(topics)
+    )
+}
+
+/// The topics that need all of their replicas in order to take a write.
+fn fragile_topics(kafka: &Kafka, pass: &mut Pass) -> Result<Vec<String>, String> {
+    let settings = pass.topic_settings(kafka, kafka.topics.keys())?;
+    let min_isr = |values: &Values| values.get(MIN_ISR)?.parse::<usize>().ok();
+    let of_broker = |id| {
+        let own = kafka.reports.get(&id).and_then(|report| min_isr(&report.settings));
+        own.or(min_isr(&kafka.shared_settings))
+    };
+    let fragile = kafka.partitions().filter(|partition| {
+        let own = settings.get(&partition.topic.name).and_then(min_isr);
+        let configured = own.or_else(|| partition.established().filter_map(of_broker).max());
+        let replicas = partition.established().count();
+        min_insync(configured, replicas) >= replicas
+    });
+    let mut names: Vec<_> = fragile.map(|partition| &partition.topic.name).collect();
+    names.dedup();
+    Ok(names.into_iter().cloned().collect())
 }

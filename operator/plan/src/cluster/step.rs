@@ -1,4 +1,4 @@
-//! One write to Kubernetes.
+//! One write, to Kubernetes or to the brokers.
 
 use std::fmt;
 
@@ -9,6 +9,8 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ApiResource, ObjectMeta};
 use serde_json::Value;
+
+use super::Request;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -45,12 +47,12 @@ impl fmt::Display for Kind {
     }
 }
 
-/// A step on an existing object carries the UID that it was planned from, so a stale one fails.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Step {
-    pub kind: Kind,
-    pub name: String,
-    pub action: Action,
+pub enum Step {
+    /// On an existing object it carries the UID that it was planned from, so a stale one fails.
+    Object { kind: Kind, name: String, action: Action },
+    /// `servers` are those that were observed, so that the next pass sees the effect.
+    Brokers { servers: String, request: Request },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,28 +68,61 @@ pub enum Action {
     Patch(Value),
     Delete {
         uid: Option<String>,
+        manner: Manner,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Manner {
+    Plain,
+    /// Through the disruption budget, so that it cannot race a node's drain.
+    Evict,
+    /// Without waiting for a kubelet that will never answer.
+    Force,
+    /// What the object owns stays.
+    Orphan,
 }
 
 impl Step {
     pub(super) fn patch(kind: Kind, object: &ObjectMeta, mut patch: Value) -> Self {
         patch["metadata"]["uid"] = object.uid.clone().into();
-        Self { kind, name: object.name.clone().unwrap_or_default(), action: Action::Patch(patch) }
+        let name = object.name.clone().unwrap_or_default();
+        Self::Object { kind, name, action: Action::Patch(patch) }
     }
 
-    pub(super) fn delete(kind: Kind, object: &ObjectMeta) -> Self {
-        let action = Action::Delete { uid: object.uid.clone() };
-        Self { kind, name: object.name.clone().unwrap_or_default(), action }
+    pub(super) fn delete(kind: Kind, object: &ObjectMeta, manner: Manner) -> Self {
+        let action = Action::Delete { uid: object.uid.clone(), manner };
+        Self::Object { kind, name: object.name.clone().unwrap_or_default(), action }
+    }
+
+    /// The reason of the event that tells of this step, if it is worth one.
+    pub fn event(&self) -> Option<&'static str> {
+        match self {
+            Self::Object { kind, action: Action::Delete { .. }, .. } => match kind {
+                Kind::Pod => Some("PodRestarted"),
+                Kind::Claim => Some("ClaimDeleted"),
+                Kind::StatefulSet => Some("StatefulSetDeleted"),
+                _ => None,
+            },
+            Self::Object { .. } => None,
+            Self::Brokers { request, .. } => request.event(),
+        }
     }
 }
 
 impl fmt::Display for Step {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verb = match self.action {
+        let (kind, name, action) = match self {
+            Self::Object { kind, name, action } => (kind, name, action),
+            Self::Brokers { request, .. } => return request.fmt(formatter),
+        };
+        let verb = match action {
             Action::Create(_) | Action::Apply { force: false, .. } => "create",
             Action::Apply { force: true, .. } | Action::Patch(_) => "update",
-            Action::Delete { .. } => "delete",
+            Action::Delete { manner: Manner::Evict, .. } => "evict",
+            Action::Delete { manner: Manner::Force, .. } => "force out",
+            Action::Delete { manner: Manner::Plain | Manner::Orphan, .. } => "delete",
         };
-        write!(formatter, "{verb} {} {}", self.kind, self.name)
+        write!(formatter, "{verb} {kind} {name}")
     }
 }

@@ -4,12 +4,15 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use klamm_api::DeletionPolicy;
+use kube::api::{DynamicObject, ObjectMeta};
 use serde_json::{Value, json};
 
-use super::identity::{self, Identity};
-use super::layout::{CLUSTER_LABEL, NAMESPACE_LABEL, Pool};
+use super::layout::{CLUSTER_LABEL, NAMESPACE_LABEL};
 use super::observed::annotation;
+use super::pool::Pool;
+use super::record::{self, Identity};
 use super::{Action, Kind, Layout, Observed, Step, children, pods};
 
 const FORMER_POLICY: &str = "klamm.dev/former-reclaim-policy";
@@ -17,23 +20,31 @@ const RETAIN: &str = "Retain";
 
 /// A volume of ours that has lost its claim.
 pub struct Stray<'a> {
-    pub pool: Pool<'a>,
     pub claim: &'a str,
     pub volume: &'a PersistentVolume,
 }
 
-/// Only for pools that do not run: deleting the claim of a running pool asks for an empty disk.
-pub fn strays<'a>(layout: Layout<'a>, observed: &'a Observed) -> Vec<Stray<'a>> {
-    let is_absent =
-        |pool: &Pool| observed.child(Kind::StatefulSet, &layout.stateful_set(*pool)).is_none();
+/// Only for a pool that does not run: deleting the claim of a running pool asks for an empty disk.
+pub fn strays<'a>(layout: Layout<'a>, observed: &'a Observed, pool: &Pool) -> Vec<Stray<'a>> {
+    if observed.child(Kind::StatefulSet, &pool.set).is_some() {
+        return vec![];
+    }
+    let is_stray =
+        |claim| !observed.claims.contains_key(claim) && pool.ordinal_of_claim(claim).is_some();
+    let strays = ours(layout, observed).filter(|(claim, _)| is_stray(*claim));
+    strays.map(|(claim, volume)| Stray { claim, volume }).collect()
+}
+
+/// The claims and volumes that may carry a copy of the cluster's record.
+pub fn disks<'a>(
+    layout: Layout<'a>,
+    observed: &'a Observed,
+) -> impl Iterator<Item = (Kind, &'a ObjectMeta)> {
+    let claims = observed.claims.values().map(|claim| (Kind::Claim, &claim.metadata));
     let unclaimed =
         ours(layout, observed).filter(|(claim, _)| !observed.claims.contains_key(*claim));
-    let strays = unclaimed.filter_map(|(claim, volume)| {
-        let mut pools = layout.pools().filter(is_absent);
-        let pool = pools.find(|pool| layout.ordinal_of_claim(*pool, claim).is_some())?;
-        Some(Stray { pool, claim, volume })
-    });
-    strays.collect()
+    let volumes = unclaimed.map(|(_, volume)| (Kind::Volume, &volume.metadata));
+    claims.chain(volumes).filter(move |(kind, disk)| layout.is_ours(*kind, disk))
 }
 
 /// The cluster's volumes, each with the name of the claim that it has or had.
@@ -51,8 +62,8 @@ fn ours<'a>(
 }
 
 /// The volume stays reserved for its claim's name throughout, so nobody else can bind it.
-pub fn rebind(layout: Layout, identity: &Identity, stray: &Stray) -> [Step; 2] {
-    let Stray { pool, claim, volume } = stray;
+pub fn rebind(layout: Layout, identity: &Identity, pool: &Pool, stray: &Stray) -> [Step; 2] {
+    let Stray { claim, volume } = stray;
     let release = json!({
         "metadata": {"resourceVersion": volume.metadata.resource_version},
         "spec": {"claimRef": {"uid": null, "resourceVersion": null}},
@@ -63,8 +74,8 @@ pub fn rebind(layout: Layout, identity: &Identity, stray: &Stray) -> [Step; 2] {
         "kind": "PersistentVolumeClaim",
         "metadata": {
             "name": claim,
-            "labels": layout.pool_labels(*pool),
-            "annotations": {identity::ANNOTATION: identity.text()},
+            "labels": layout.pool_labels(&pool.name),
+            "annotations": {record::ANNOTATION: identity.text()},
         },
         "spec": {
             "volumeName": volume.metadata.name,
@@ -75,36 +86,72 @@ pub fn rebind(layout: Layout, identity: &Identity, stray: &Stray) -> [Step; 2] {
     });
     [
         Step::patch(Kind::Volume, &volume.metadata, release),
-        Step { kind: Kind::Claim, name: claim.to_string(), action: Action::Create(manifest) },
+        Step::Object {
+            kind: Kind::Claim,
+            name: claim.to_string(),
+            action: Action::Create(manifest),
+        },
     ]
 }
 
 /// Takes back `deletionPolicy: Delete` at once, even while the rest of the spec cannot be applied.
 pub fn keep_claims(layout: Layout, observed: &Observed) -> Vec<Vec<Step>> {
+    let mut chains = vec![];
+    for pool in layout.pools() {
+        let set = observed.child(Kind::StatefulSet, &pool.set);
+        let Some(set) = set.filter(|set| layout.is_ours(Kind::StatefulSet, &set.metadata)) else {
+            continue;
+        };
+        if pool.spec.storage.deletion_policy == DeletionPolicy::Retain {
+            let owned = observed.claims.values().filter_map(|claim| disinherit(set, claim));
+            chains.push(retain_claims(set).into_iter().chain(owned).collect::<Vec<_>>());
+        }
+    }
+    chains.retain(|chain| !chain.is_empty());
+    chains
+}
+
+/// Nothing if deleting the StatefulSet is set to leave its claims.
+pub fn retain_claims(set: &DynamicObject) -> Option<Step> {
     let keep = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": RETAIN}}});
-    (layout.pools())
-        .filter(|pool| pool.spec.storage.deletion_policy == DeletionPolicy::Retain)
-        .filter_map(|pool| observed.child(Kind::StatefulSet, &layout.stateful_set(pool)))
-        .filter(|set| layout.is_ours(Kind::StatefulSet, &set.metadata))
-        .filter(|set| !children::holds(&set.data, &keep))
-        .map(|set| vec![Step::patch(Kind::StatefulSet, &set.metadata, keep.clone())])
-        .collect()
+    (!children::holds(&set.data, &keep))
+        .then(|| Step::patch(Kind::StatefulSet, &set.metadata, keep))
+}
+
+/// A StatefulSet lets go only of the claims that have a pod.
+fn disinherit(set: &DynamicObject, claim: &PersistentVolumeClaim) -> Option<Step> {
+    let owners = claim.metadata.owner_references.as_ref()?;
+    let is_other = |owner: &&OwnerReference| Some(&owner.uid) != set.metadata.uid.as_ref();
+    let others: Vec<_> = owners.iter().filter(is_other).collect();
+    let patch = json!({"metadata": {"ownerReferences": others}});
+    (others.len() < owners.len()).then(|| Step::patch(Kind::Claim, &claim.metadata, patch))
 }
 
 /// Brings each claim, and the volume bound to it, in line with its pool's deletion policy.
-pub fn protect(layout: Layout, observed: &Observed, identity: &Identity) -> Vec<Vec<Step>> {
+pub fn protect(
+    layout: Layout,
+    observed: &Observed,
+    pools: &[Pool],
+    identity: &Identity,
+) -> Vec<Vec<Step>> {
     let mut chains = vec![];
     for (name, claim) in &observed.claims {
-        let pool = layout.pools().find(|pool| layout.ordinal_of_claim(*pool, name).is_some());
-        let Some(pool) = pool.filter(|_| layout.is_ours(Kind::Claim, &claim.metadata)) else {
+        let place = pools.iter().find_map(|pool| Some((pool, pool.ordinal_of_claim(name)?)));
+        let Some((pool, ordinal)) = place else {
             continue;
         };
-        if annotation(&claim.metadata, identity::ANNOTATION) != Some(&identity.text()) {
-            let patch =
-                json!({"metadata": {"annotations": {identity::ANNOTATION: identity.text()}}});
+        if !layout.is_ours(Kind::Claim, &claim.metadata)
+            || foreign_owner(observed, identity, claim).is_some()
+        {
+            continue;
+        }
+        if annotation(&claim.metadata, record::ANNOTATION) != Some(&identity.text()) {
+            let patch = json!({"metadata": {"annotations": {record::ANNOTATION: identity.text()}}});
             chains.push(vec![Step::patch(Kind::Claim, &claim.metadata, patch)]);
         }
-        let Some(volume) = bound_volume(observed, claim) else { continue };
+        let Some(volume) = bound_volume(observed, claim) else {
+            continue;
+        };
 
         // A replaced volume keeps its data. It is the one to bind again until the node has caught
         // up on the new volume, and never after that.
@@ -113,8 +160,7 @@ pub fn protect(layout: Layout, observed: &Observed, identity: &Identity) -> Vec<
         let disown =
             |other: &PersistentVolume| Step::patch(Kind::Volume, &other.metadata, disowned());
         let mut chain: Vec<_> = replaced.map(|(_, other)| disown(other)).collect();
-        let node = pool.ids().find(|id| layout.claim(*id) == *name);
-        let pod = node.and_then(|id| observed.pods.get(&layout.pod(id)));
+        let pod = observed.pods.get(&pool.pod(pool.first_id + ordinal));
         let is_on_trial = !chain.is_empty() && !pod.is_some_and(pods::is_ready);
         if is_on_trial {
             chain.clear();
@@ -126,7 +172,18 @@ pub fn protect(layout: Layout, observed: &Observed, identity: &Identity) -> Vec<
         chain.extend(patch.map(|patch| Step::patch(Kind::Volume, &volume.metadata, patch)));
         chains.push(chain);
     }
+    chains.retain(|chain| !chain.is_empty());
     chains
+}
+
+/// The id of the other cluster that the claim or its volume is marked with, if either is.
+pub fn foreign_owner(
+    observed: &Observed,
+    identity: &Identity,
+    claim: &PersistentVolumeClaim,
+) -> Option<String> {
+    let volume = bound_volume(observed, claim).map(|volume| &volume.metadata);
+    volume.into_iter().chain([&claim.metadata]).find_map(|disk| identity.foreign_owner(disk))
 }
 
 /// A volume on trial gets no labels, so that a claim never has two volumes to return to.
@@ -137,7 +194,7 @@ fn retention(
     is_on_trial: bool,
 ) -> Option<Value> {
     let mut patch = json!({
-        "metadata": {"annotations": {identity::ANNOTATION: identity.text()}},
+        "metadata": {"annotations": {record::ANNOTATION: identity.text()}},
         "spec": {"persistentVolumeReclaimPolicy": RETAIN},
     });
     if !is_on_trial {
@@ -152,11 +209,11 @@ fn retention(
 /// Undoes `retention`, and nothing that somebody else has set.
 fn release(layout: Layout, volume: &PersistentVolume) -> Option<Value> {
     let mut patch = disowned();
-    patch["metadata"]["annotations"] = json!({identity::ANNOTATION: null, FORMER_POLICY: null});
+    patch["metadata"]["annotations"] = json!({record::ANNOTATION: null, FORMER_POLICY: null});
     if let Some(policy) = annotation(&volume.metadata, FORMER_POLICY) {
         patch["spec"]["persistentVolumeReclaimPolicy"] = policy.into();
     }
-    let is_marked = annotation(&volume.metadata, identity::ANNOTATION).is_some();
+    let is_marked = annotation(&volume.metadata, record::ANNOTATION).is_some();
     (is_marked || layout.is_ours(Kind::Volume, &volume.metadata)).then_some(patch)
 }
 

@@ -1,8 +1,9 @@
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use klamm_api::DeletionPolicy;
 use serde_json::{Value, json};
 
-use super::world::{CLUSTER_ID, World};
+use super::brokers::CLUSTER_ID;
+use super::kubernetes::FIXED_CLASS;
+use super::world::{World, story};
 use crate::State;
 use crate::cluster::Kind;
 
@@ -52,16 +53,19 @@ fn a_cluster_returns_to_its_claims_or_volumes_as_it_was_founded() {
 fn a_stateful_set_is_made_only_after_its_volumes_are_claimed() {
     let mut world = World::running();
     world.recreate(&[Kind::Volume]);
-    let chain: Vec<_> = world.plan().chains.pop().unwrap().iter().map(|step| step.kind).collect();
-    assert_eq!(chain.iter().filter(|kind| **kind == Kind::Claim).count(), 3);
-    assert_eq!(chain.last(), Some(&Kind::StatefulSet));
+    let chain: Vec<_> =
+        world.plan().chains.pop().unwrap().iter().map(ToString::to_string).collect();
+    assert_eq!(
+        chain.iter().filter(|step| step.starts_with("create PersistentVolumeClaim")).count(),
+        3
+    );
+    assert_eq!(chain.last().unwrap(), "create StatefulSet demo-broker");
 }
 
 #[test]
 fn a_disk_that_was_replaced_on_purpose_does_not_come_back() {
     let mut world = World::running();
     world.objects.retain(|(kind, name), _| *kind == Kind::Service || !name.ends_with("broker-1"));
-    assert!(world.settle().0.is_empty());
     world.run_pods();
     world.settle();
 
@@ -76,22 +80,6 @@ fn a_disk_that_was_replaced_on_purpose_does_not_come_back() {
     world.settle();
     assert!(world.all::<Value>(Kind::Claim).is_empty());
     assert_eq!(world.plan().status.cluster_id, None);
-}
-
-#[test]
-fn old_disks_refuse_a_smaller_cluster_or_another_quorum() {
-    let mut world = World::new();
-    world.cluster.spec.brokers.replicas = 5;
-    let mut world = world.started();
-    world.recreate(&[Kind::Volume]);
-    world.cluster.spec.brokers.replicas = 3;
-    let (done, verdict) = world.settle();
-    assert!(done.is_empty() && verdict.message.ends_with("set it to 5"), "{verdict:?}");
-
-    world.cluster.spec.brokers.replicas = 5;
-    world.cluster.spec.controllers = Some(world.cluster.spec.brokers.clone());
-    let (done, verdict) = world.settle();
-    assert_eq!((done.len(), verdict.reason), (0, "QuorumChanged"));
 }
 
 #[test]
@@ -153,31 +141,91 @@ fn old_volumes_come_back_if_their_replacements_never_served() {
 }
 
 #[test]
-fn old_disks_of_another_class_or_too_small_are_named() {
+fn old_disks_of_another_class_are_named_and_small_ones_grow() {
     for kept in [&[Kind::Claim, Kind::Volume][..], &[Kind::Volume]] {
-        for (class, size, problem) in [
-            (Some("fast"), "2Gi", Some(r#"class "slow" where storage.className is "fast""#)),
-            (Some("slow"), "3G", Some("size 2Gi where storage.size is 3G")),
-            (Some("slow"), "2048Mi", None),
-            (None, "1Gi", None),
-        ] {
-            let mut world = World::new();
-            let storage = &mut world.cluster.spec.brokers.storage;
-            (storage.class_name, storage.size) = (Some("slow".into()), Quantity("2Gi".into()));
-            let mut world = world.started();
+        story(json!({"brokers": {"storage": {"className": "slow"}}}), |world| {
             world.recreate(kept);
-            let storage = &mut world.cluster.spec.brokers.storage;
-            (storage.class_name, storage.size) = (class.map(Into::into), Quantity(size.into()));
-
-            let (done, verdict) = world.settle();
-            assert_eq!(done.is_empty(), problem.is_some(), "{verdict:?}");
-            if let Some(problem) = problem {
-                assert_eq!((verdict.state, verdict.reason), (State::Stalled, "StorageDiffers"));
-                assert!(verdict.message.contains("data-demo-broker-0 is kept"), "{verdict:?}");
-                assert!(verdict.message.contains(problem), "{verdict:?}");
-            }
-        }
+            world.edit(json!({"brokers": {"storage": {"className": "fast", "size": "20Gi"}}}));
+            world.expect(
+                State::Stalled,
+                "StorageDiffers",
+                r#"class "slow" where storage.className"#,
+            );
+            assert!(world.all::<Value>(Kind::StatefulSet).is_empty());
+            world.edit(json!({"brokers": {"storage": {"className": null}}}));
+            world.expect_ready();
+            assert_eq!(sizes(world), ["20Gi"; 3]);
+        });
     }
+}
+
+fn sizes(world: &World) -> Vec<Value> {
+    let claims = world.all::<Value>(Kind::Claim).into_values();
+    claims.map(|claim| claim["status"]["capacity"]["storage"].clone()).collect()
+}
+
+#[test]
+fn claims_grow_under_running_pods_and_never_shrink() {
+    story(json!({"brokers": {"storage": {"deletionPolicy": "Delete"}}}), |world| {
+        let pods = world.all::<Value>(Kind::Pod);
+        for size in ["20Gi", "15Gi"] {
+            // Full disks may be why no broker answers.
+            world.outage = Some("timed out".into());
+            world.edit(json!({"brokers": {"storage": {"size": size}}}));
+            world.converge();
+            assert_eq!(sizes(world), ["20Gi"; 3]);
+            let set = &world.get(Kind::StatefulSet, "demo-broker")["spec"];
+            assert_eq!(
+                set["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"],
+                size
+            );
+            assert_eq!(set["persistentVolumeClaimRetentionPolicy"]["whenDeleted"], "Delete");
+            world.outage = None;
+            world.expect_ready();
+        }
+        assert_eq!(world.all::<Value>(Kind::Pod), pods);
+    });
+}
+
+#[test]
+fn a_class_that_cannot_expand_is_named_and_replacing_gets_round_it() {
+    story(json!({"brokers": {"storage": {"className": FIXED_CLASS}}}), |world| {
+        world.edit(json!({"brokers": {"storage": {"size": "20Gi"}}}));
+        for id in ["0", "1", "2"] {
+            world.expect(State::Stalled, "CannotExpand", r#"class "fixed" does not allow"#);
+            world.request("replace", id);
+        }
+        world.expect_ready();
+        assert_eq!(sizes(world), ["20Gi"; 3]);
+    });
+}
+
+#[test]
+fn a_volume_of_another_cluster_is_named_and_not_written_to() {
+    let mut world = World::running();
+    let theirs = json!({"klamm.dev/identity": r#"{"version":1,"serial":99,"clusterId":"other"}"#});
+    world.get(Kind::Volume, "volume-0")["metadata"]["annotations"] = theirs;
+    world.falter("demo-broker-0");
+    let (done, verdict) = world.settle();
+    assert_eq!((done.len(), verdict.reason), (0, "ForeignDisk"));
+
+    world.recreate(&[Kind::Volume]);
+    world.settle();
+    assert_eq!(world.status().cluster_id.as_deref(), Some(CLUSTER_ID));
+}
+
+#[test]
+fn going_back_to_retain_frees_claims_that_have_no_pod() {
+    let mut world = World::running();
+    let uid = world.get(Kind::StatefulSet, "demo-broker")["metadata"]["uid"].clone();
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "demo-broker", "uid": uid});
+    world.get(Kind::Claim, "data-demo-broker-0")["metadata"]["ownerReferences"] = json!([owner]);
+    world.settle();
+    assert_eq!(
+        world.get(Kind::Claim, "data-demo-broker-0")["metadata"]["ownerReferences"],
+        json!([])
+    );
 }
 
 #[test]

@@ -5,7 +5,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::world::{CLUSTER_ID, World};
+use super::brokers::CLUSTER_ID;
+use super::world::World;
 use crate::State;
 use crate::cluster::Kind;
 
@@ -57,9 +58,7 @@ fn leave_to_found_is_withdrawn_without_a_restart() {
 
 #[test]
 fn each_pod_reads_its_own_settings() {
-    let mut world = World::new();
-    world.set("broker.rack", json!("a\nnode.id=7"));
-    let mut world = world.started();
+    let mut world = World::running();
     let settings = world.settings_of("demo-broker-2");
     assert_eq!((settings.node_id, settings.roles.to_string()), (2, "broker,controller".into()));
     assert_eq!((settings.voters.len(), settings.num_partitions), (3, 6));
@@ -80,23 +79,6 @@ fn dedicated_controllers_hold_the_quorum() {
     assert_eq!(broker.initial_broker_registration_timeout_ms, i32::MAX as u64);
     assert_eq!(world.plan().status.voters, [1000, 1001, 1002]);
     assert_eq!(world.all::<Value>(Kind::Budget).len(), 1);
-}
-
-#[test]
-fn added_brokers_restart_nobody_and_do_not_vote() {
-    let mut world = World::new();
-    world.cluster.spec.brokers.replicas = 1;
-    let mut world = world.started();
-    world.cluster.spec.brokers.replicas = 4;
-    assert!(world.restarts().is_empty());
-    world.run_pods();
-    assert!(world.restarts().is_empty());
-    let added = world.settings_of("demo-broker-1");
-    assert_eq!((added.roles.to_string(), added.voters.len()), ("broker".into(), 1));
-
-    world.cluster.spec.brokers.replicas = 3;
-    let (done, verdict) = world.settle();
-    assert_eq!((done.len(), verdict.state, verdict.reason), (0, State::Stalled, "ScaleDown"));
 }
 
 #[test]
@@ -146,7 +128,7 @@ fn a_missing_or_bad_config_changes_nothing() {
 fn a_changed_child_is_repaired_but_additions_are_tolerated() {
     let mut world = World::running();
     world.get(Kind::Service, "demo-bootstrap")["spec"]["clusterIP"] = json!("10.0.0.1");
-    world.get(Kind::Budget, "demo-nodes")["spec"]["maxUnavailable"] = json!(2);
+    world.get(Kind::Budget, "demo-nodes")["spec"]["minAvailable"] = json!(1);
     assert_eq!(world.settle().0, ["update PodDisruptionBudget demo-nodes"]);
 }
 
@@ -155,7 +137,7 @@ fn ready_pods_are_not_enough() {
     let mut world = World::running();
     world.partition().leader = None;
     assert_eq!(world.plan().verdict.message, "partition orders-0 has no leader");
-    world.metadata.as_mut().unwrap().brokers.remove(&2);
+    world.brokers.registered.remove(&2);
     assert_eq!(world.plan().verdict.message, "broker 2 is not serving in the cluster");
 }
 

@@ -1,31 +1,65 @@
-//! A toy Kubernetes that carries out plans, and runs pods only when a test says so.
+//! The operator between the toy Kubernetes and the toy Kafka.
 
 use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use klamm_api::{KafkaBrokerConfig, KafkaCluster, KafkaClusterStatus};
-use klamm_client::{Metadata, Partition, Topic};
+use klamm_client::{Partition, TopicPartition};
 use klamm_config::BrokerConfig;
+use klamm_protocol::NodeId;
+use kube::ResourceExt;
 use kube::api::DynamicObject;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::cluster::{Action, Environment, Kind, Layout, Observed, Step, plan};
-use crate::{Plan, Verdict};
+use super::brokers::{Brokers, RATE};
+use super::kubernetes::{FIXED_CLASS, Kubernetes, merge};
+use crate::cluster::{
+    Action, Environment, Kind, Layout, Manner, Observed, Replicas, Step, Wish, Wishes, plan,
+};
+use crate::{Plan, State, Verdict};
 
-pub const CLUSTER_ID: &str = "MkU3OEVBNTcwNTJENDM2Qg";
-const STARTED: &str = "2030-01-01T00:00:00Z";
-const LATER: &str = "2030-01-01T00:01:00Z";
-
+#[derive(Clone)]
 pub struct World {
     pub cluster: KafkaCluster,
     pub config: Option<KafkaBrokerConfig>,
     pub environment: Environment,
-    pub objects: BTreeMap<(Kind, String), Value>,
-    pub metadata: Result<Metadata, String>,
+    pub wishes: Option<Wishes>,
+    pub kubernetes: Kubernetes,
+    pub brokers: Brokers,
+    pub excuses: BTreeMap<String, String>,
+    /// Why the operator cannot reach the brokers, if it cannot.
+    pub outage: Option<String>,
     pub may_read_volumes: bool,
+    /// Whether the operator is killed after each step.
+    pub is_killed: bool,
     pub now: Timestamp,
-    uids: u32,
+    /// The steps since the last `take_steps`.
+    steps: Vec<String>,
+}
+
+impl Deref for World {
+    type Target = Kubernetes;
+
+    fn deref(&self) -> &Kubernetes {
+        &self.kubernetes
+    }
+}
+
+impl DerefMut for World {
+    fn deref_mut(&mut self) -> &mut Kubernetes {
+        &mut self.kubernetes
+    }
+}
+
+/// Runs the story on a running cluster, and again with the operator killed after every step.
+pub fn story(spec: Value, story: impl Fn(&mut World)) {
+    for is_killed in [false, true] {
+        let mut world = World { is_killed, ..World::new() };
+        world.edit(spec.clone());
+        story(&mut world.started());
+    }
 }
 
 impl World {
@@ -44,11 +78,15 @@ impl World {
                 image_pull_secrets: vec![],
                 cluster_domain: "example.test".into(),
             },
-            objects: BTreeMap::new(),
-            metadata: Err("no broker is ready".into()),
+            wishes: Some(Wishes::new()),
+            kubernetes: Kubernetes::default(),
+            brokers: Brokers::default(),
+            excuses: BTreeMap::new(),
+            outage: None,
             may_read_volumes: true,
-            now: LATER.parse().unwrap(),
-            uids: 0,
+            is_killed: false,
+            now: "2030-01-01T00:00:00Z".parse().unwrap(),
+            steps: vec![],
         }
     }
 
@@ -56,188 +94,273 @@ impl World {
         Self::new().started()
     }
 
+    /// With a topic `orders` of up to three replicas.
     pub fn started(mut self) -> Self {
-        self.settle();
-        self.run_pods();
-        assert_eq!(self.settle().1.reason, "Reconciled");
+        self.expect_ready();
+        let brokers = self.brokers.registered.len();
+        self.brokers.create_spread("orders", 4 * brokers, 3);
+        self.take_steps();
         self
+    }
+
+    /// A merge patch of the cluster's spec.
+    pub fn edit(&mut self, patch: Value) {
+        let mut spec = json!(self.cluster.spec);
+        merge(&mut spec, &patch);
+        self.cluster.spec = serde_json::from_value(spec).unwrap();
+    }
+
+    pub fn scale(&mut self, replicas: i32) {
+        self.cluster.spec.brokers.replicas = replicas;
+    }
+
+    pub fn request(&mut self, what: &str, value: &str) {
+        self.cluster.annotations_mut().insert(format!("klamm.dev/{what}"), value.into());
     }
 
     pub fn set(&mut self, key: &str, value: Value) {
         let properties = &mut self.config.as_mut().unwrap().spec.properties;
         properties.insert(key.into(), klamm_api::SettingValue(value));
+        properties.retain(|_, value| !value.0.is_null());
     }
 
-    pub fn plan(&self) -> Plan<Step, KafkaClusterStatus> {
+    pub fn wish(&mut self, topic: &str, replicas: Replicas) {
+        let wish = Wish { source: format!("shop/{topic}"), replicas };
+        self.wishes.get_or_insert_default().insert(topic.into(), wish);
+    }
+
+    fn observe(&self, layout: Layout) -> Observed {
         let children = Kind::CHILDREN.into_iter().flat_map(|kind| {
             let listed = self.all::<DynamicObject>(kind).into_iter();
             listed.map(move |(name, one)| ((kind, name), DynamicObject { types: None, ..one }))
         });
-        let observed = Observed {
+        let mut children: BTreeMap<_, _> = children.collect();
+        if let Some(budget) = children.get_mut(&(Kind::Budget, "demo-nodes".into())) {
+            budget.data["status"] = json!({"disruptionsAllowed": self.disruptions_allowed()});
+        }
+        let pods = self.all::<Pod>(Kind::Pod);
+        let hosts = pods.values().filter_map(|pod| pod.spec.as_ref()?.node_name.clone());
+        let hosts = hosts.map(|name| {
+            let zone =
+                format!("zone-{}", name.trim_start_matches("host-").parse::<u8>().unwrap() % 3);
+            let host = json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zone}}});
+            let host = (!self.failed_hosts.contains(&name)).then(|| serde_json::from_value(host));
+            (name, host.transpose().unwrap())
+        });
+        let outage = layout.ready_addresses(&pods).is_empty().then(|| "no broker is ready".into());
+        Observed {
             config: self.config.clone(),
-            children: children.collect(),
-            pods: self.all(Kind::Pod),
+            children,
+            hosts: hosts.collect(),
+            pods,
             claims: self.all(Kind::Claim),
             volumes: self.may_read_volumes.then(|| self.all(Kind::Volume)),
-            metadata: self.metadata.clone(),
-        };
-        plan(Layout { cluster: &self.cluster, environment: &self.environment }, &observed, self.now)
+            expandable: [(FIXED_CLASS.into(), false)].into(),
+            excuses: self.excuses.clone(),
+            wishes: self.wishes.clone(),
+            kafka: outage.or(self.outage.clone()).map_or_else(|| self.brokers.view(), Err),
+        }
     }
 
-    /// Plans and applies until there is nothing to do. Returns what was done, and the last verdict.
-    pub fn settle(&mut self) -> (Vec<String>, Verdict) {
-        let mut done = vec![];
-        for _ in 0..10 {
-            let plan = self.plan();
-            if plan.steps().next().is_none() {
-                return (done, plan.verdict);
+    pub fn plan(&self) -> Plan<Step, KafkaClusterStatus> {
+        let layout = Layout { cluster: &self.cluster, environment: &self.environment };
+        let mut observed = self.observe(layout);
+        for _ in 0..4 {
+            let (plan, questions) = plan(layout, &observed, self.now);
+            if questions.is_empty() {
+                return plan;
             }
-            for step in plan.steps() {
-                done.push(step.to_string());
-                self.apply(step);
+            for question in questions {
+                self.brokers.answer(observed.kafka.as_mut().unwrap(), question);
             }
         }
-        panic!("the operator never comes to rest: {done:?}");
+        panic!("the plan never runs out of questions");
     }
 
-    /// Writes the status, as a pass does.
-    pub fn report(&mut self) -> Verdict {
-        let Plan { mut status, verdict, .. } = self.plan();
-        status.progress = verdict.progress(1, &status.progress, self.now);
-        self.cluster.status = Some(status);
-        verdict
+    /// Tells whether there was anything to do.
+    pub fn pass(&mut self) -> (bool, Verdict) {
+        let plan = self.plan();
+        let steps: Vec<_> =
+            plan.steps().take(if self.is_killed { 1 } else { usize::MAX }).collect();
+        steps.iter().for_each(|step| self.apply(step));
+        if steps.len() == plan.steps().count() {
+            let progress = plan.verdict.progress(1, &plan.status.progress, self.now);
+            self.cluster.status = Some(KafkaClusterStatus { progress, ..plan.status.clone() });
+        }
+        (!steps.is_empty(), plan.verdict)
     }
 
-    /// The pods that settling deletes.
+    pub fn apply(&mut self, step: &Step) {
+        self.steps.push(step.to_string());
+        match step {
+            Step::Brokers { request, .. } => self.brokers.serve(request),
+            Step::Object { kind, name, action } => {
+                if let (Kind::Pod, Action::Delete { manner, .. }) = (kind, action) {
+                    self.assert_dispensable(name, *manner);
+                }
+                self.kubernetes.apply(*kind, name, action, self.now);
+                self.brokers.run(self.kubernetes.processes());
+            }
+        }
+    }
+
+    /// A pod that is ready goes through the budget, and only while all the others are ready too.
+    fn assert_dispensable(&self, pod: &str, manner: Manner) {
+        if self.node_of(pod).is_some_and(|id| self.brokers.is_ready(id)) {
+            let is_ready =
+                |pod: &String| self.node_of(pod).is_some_and(|it| self.brokers.is_ready(it));
+            let has_served = crate::cluster::pods::is_ready(&self.all::<Pod>(Kind::Pod)[pod]);
+            let is_safe = manner == Manner::Evict
+                && self.disruptions_allowed() > 0
+                && self.all::<Value>(Kind::Pod).keys().all(is_ready);
+            assert!(is_safe || !has_served, "{pod} was stopped after {:?}", self.steps);
+        }
+    }
+
+    /// A moment passes, in which everything but the operator takes a step.
+    pub fn tick(&mut self) {
+        self.now += SignedDuration::from_secs(2);
+        self.brokers.tick();
+        self.kubernetes.probe(|id| self.brokers.is_ready(id), self.now);
+        self.kubernetes.start_containers();
+        let before = self.kubernetes.clone();
+        for pod in self.kubernetes.control(self.now) {
+            let is_needed =
+                |id| self.brokers.count_on(id) > 0 || self.brokers.voters.contains_key(&id);
+            let is_needed = before.node_of(&pod).is_some_and(is_needed);
+            assert!(!is_needed || self.was_stopped(&pod), "{pod} was needed: {:?}", self.steps);
+        }
+        self.brokers.run(self.kubernetes.processes());
+    }
+
+    fn was_stopped(&self, pod: &str) -> bool {
+        let set = self.find(Kind::StatefulSet, pod.rsplit_once('-').unwrap().0).unwrap();
+        self.cluster.spec.stopped && set["spec"]["replicas"] == 0
+    }
+
+    /// Until nothing changes by itself. The operator does nothing meanwhile.
+    pub fn run_pods(&mut self) {
+        (0..6).for_each(|_| self.tick());
+    }
+
+    /// Lets the operator, and nothing else, come to rest. Returns its steps and its last verdict.
+    pub fn settle(&mut self) -> (Vec<String>, Verdict) {
+        self.take_steps();
+        for _ in 0..50 {
+            if let (false, verdict) = self.pass() {
+                return (self.take_steps(), verdict);
+            }
+        }
+        panic!("the operator never comes to rest: {:?}", self.steps);
+    }
+
+    /// Lets everything come to rest, where the operator has to write nothing, status included.
+    pub fn converge(&mut self) -> Verdict {
+        for _ in 0..2000 {
+            let before =
+                (self.kubernetes.clone(), self.brokers.clone(), self.cluster.status.clone());
+            let (has_acted, verdict) = self.pass();
+            self.tick();
+            let after = (&self.kubernetes, &self.brokers, &self.cluster.status);
+            if !has_acted && (&before.0, &before.1, &before.2) == after {
+                return verdict;
+            }
+        }
+        panic!(
+            "the cluster never comes to rest: {:?}",
+            &self.steps[self.steps.len().saturating_sub(20)..]
+        );
+    }
+
+    #[track_caller]
+    pub fn expect(&mut self, state: State, reason: &str, words: &str) {
+        let verdict = self.converge();
+        let is_expected = (verdict.state, verdict.reason) == (state, reason);
+        assert!(is_expected && verdict.message.contains(words), "{verdict:?}");
+    }
+
+    /// Ready, with no move, throttle, plan or displaced leader left behind.
+    #[track_caller]
+    pub fn expect_ready(&mut self) {
+        self.expect(State::Ready, "Reconciled", "");
+        let brokers = &self.brokers;
+        let mut lists = brokers.topic_settings.values().flat_map(BTreeMap::keys);
+        assert!(brokers.reassignments.is_empty() && brokers.setting(None, RATE).is_none());
+        assert!(!lists.any(|key| key.contains("throttled")), "{:?}", brokers.topic_settings);
+        assert!(
+            self.find(Kind::ConfigMap, "demo-plan").is_none() && self.status().rebalance.is_none()
+        );
+    }
+
+    pub fn status(&self) -> &KafkaClusterStatus {
+        self.cluster.status.as_ref().unwrap()
+    }
+
+    pub fn take_steps(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.steps)
+    }
+
+    /// The pods that the operator has stopped since the steps were last taken.
+    pub fn take_restarts(&mut self) -> Vec<String> {
+        stopped_pods(self.take_steps())
+    }
+
+    /// The pods that settling stops.
     pub fn restarts(&mut self) -> Vec<String> {
-        let done = self.settle().0;
-        done.iter().filter_map(|step| Some(step.strip_prefix("delete Pod ")?.to_owned())).collect()
-    }
-
-    pub fn get(&mut self, kind: Kind, name: &str) -> &mut Value {
-        self.objects.get_mut(&(kind, name.into())).unwrap_or_else(|| panic!("no {kind} {name}"))
-    }
-
-    pub fn add(&mut self, kind: Kind, name: &str, mut object: Value) {
-        self.uids += 1;
-        object["metadata"]["name"] = name.into();
-        object["metadata"]["uid"] = self.uids.to_string().into();
-        self.objects.insert((kind, name.into()), object);
+        stopped_pods(self.settle().0)
     }
 
     /// Deletes the KafkaCluster and applies it again. Only objects of the kinds in `kept` last.
     pub fn recreate(&mut self, kept: &[Kind]) {
         self.objects.retain(|(kind, _), _| kept.contains(kind));
+        self.brokers.run(self.kubernetes.processes());
         self.cluster.metadata.uid = Some("second".into());
-        self.metadata = Err("no broker is ready".into());
+        self.cluster.status = None;
     }
 
-    /// Makes the missing pods with their disks, none of them ready, and returns their names.
-    pub fn create_pods(&mut self) -> Vec<String> {
-        let mut created = vec![];
-        for (set_name, set) in self.all::<Value>(Kind::StatefulSet) {
-            for ordinal in 0..set["spec"]["replicas"].as_i64().unwrap() {
-                let name = format!("{set_name}-{ordinal}");
-                self.bind(&format!("data-{name}"), &set["spec"]["volumeClaimTemplates"][0]);
-                if !self.objects.contains_key(&(Kind::Pod, name.clone())) {
-                    self.add(Kind::Pod, &name, set["spec"]["template"].clone());
-                    self.set_ready(&name, "False", STARTED);
-                    created.push(name);
-                }
-            }
-        }
-        created
-    }
-
-    /// Makes the missing pods, ready and in sync.
-    pub fn run_pods(&mut self) {
-        for name in self.create_pods() {
-            self.set_ready(&name, "True", LATER);
-        }
-        let ids: Vec<_> = (0..self.cluster.spec.brokers.replicas).collect();
-        let partition =
-            Partition { index: 0, leader: Some(0), replicas: ids.clone(), isr: ids.clone() };
-        let topic =
-            Topic { name: "orders".into(), partitions: vec![partition], ..Topic::default() };
-        self.metadata = Ok(Metadata {
-            cluster_id: Some(CLUSTER_ID.into()),
-            controller: Some(1),
-            brokers: ids.iter().map(|id| (*id, String::new())).collect(),
-            topics: vec![topic],
-        });
-    }
-
-    pub fn partition(&mut self) -> &mut Partition {
-        &mut self.metadata.as_mut().unwrap().topics[0].partitions[0]
+    /// Makes the missing pods with their disks, and starts none.
+    pub fn create_pods(&mut self) {
+        self.kubernetes.control(self.now);
     }
 
     /// The pod has served, and is not ready now.
     pub fn falter(&mut self, pod: &str) {
-        self.set_ready(pod, "False", LATER);
+        self.kubernetes.set_ready(pod, false, self.now);
     }
 
-    pub fn set_container(&mut self, pod: &str, mut status: Value) {
-        status["name"] = "klamm".into();
-        self.get(Kind::Pod, pod)["status"]["containerStatuses"] = json!([status]);
+    pub fn partition(&mut self) -> &mut Partition {
+        self.brokers.partition(&TopicPartition::new("orders", 0))
     }
 
     /// The settings that the pod's broker would start with.
     pub fn settings_of(&mut self, pod: &str) -> BrokerConfig {
-        let map = self.get(Kind::Pod, pod)["spec"]["volumes"][0]["configMap"]["name"].clone();
-        let map = self.get(Kind::ConfigMap, map.as_str().unwrap());
-        let file = map["data"][format!("{pod}.properties")].as_str().unwrap();
-        let (config, notices) = BrokerConfig::load(file, pod, &[]).unwrap();
+        let (config, notices) = BrokerConfig::load(self.file_of(pod), pod, &[]).unwrap();
         assert!(notices.iter().all(|notice| !notice.is_warning), "{notices:?}");
         config
     }
 
-    pub fn all<T: DeserializeOwned>(&self, wanted: Kind) -> BTreeMap<String, T> {
-        let objects = self.objects.iter().filter(|((kind, _), _)| *kind == wanted);
-        objects.map(|((_, name), one)| (name.clone(), T::deserialize(one).unwrap())).collect()
+    pub fn voters(&self) -> Vec<NodeId> {
+        let voters: Vec<_> = self.brokers.voters.keys().copied().collect();
+        assert_eq!(voters, self.status().voters);
+        voters
     }
 
-    fn set_ready(&mut self, pod: &str, status: &str, since: &str) {
-        self.get(Kind::Pod, pod)["status"]["conditions"] = json!([
-            {"type": "Initialized", "status": "True", "lastTransitionTime": STARTED},
-            {"type": "Ready", "status": status, "lastTransitionTime": since},
-        ]);
-    }
-
-    fn bind(&mut self, name: &str, template: &Value) {
-        if !self.objects.contains_key(&(Kind::Claim, name.into())) {
-            let volume = format!("volume-{}", self.all::<Value>(Kind::Volume).len());
-            self.add(
-                Kind::Volume,
-                &volume,
-                json!({"spec": {
-                    "persistentVolumeReclaimPolicy": "Delete",
-                    "storageClassName": template["spec"]["storageClassName"],
-                    "capacity": template["spec"]["resources"]["requests"],
-                }}),
-            );
-            self.add(Kind::Claim, name, template.clone());
-            self.get(Kind::Claim, name)["spec"]["volumeName"] = volume.into();
-        }
-        let claim = self.get(Kind::Claim, name).clone();
-        self.get(Kind::Volume, claim["spec"]["volumeName"].as_str().unwrap())["spec"]["claimRef"] =
-            json!({"namespace": "shop", "name": name, "uid": claim["metadata"]["uid"]});
-    }
-
-    fn apply(&mut self, Step { kind, name, action }: &Step) {
-        match action {
-            Action::Create(manifest) | Action::Apply { manifest, force: false } => {
-                assert!(!self.objects.contains_key(&(*kind, name.clone())), "{name} is taken");
-                self.add(*kind, name, manifest.clone());
-            }
-            Action::Apply { manifest, .. } => *self.get(*kind, name) = manifest.clone(),
-            Action::Patch(patch) => merge(self.get(*kind, name), patch),
-            Action::Delete { .. } => drop(self.objects.remove(&(*kind, name.clone())).unwrap()),
-        }
+    pub fn are_leaders_preferred(&self) -> bool {
+        self.brokers.partitions().all(|one| one.leader == Some(one.replicas[0]))
     }
 }
 
-fn merge(target: &mut Value, patch: &Value) {
-    let Some(fields) = patch.as_object() else { return target.clone_from(patch) };
-    fields.iter().for_each(|(key, value)| merge(&mut target[key], value));
-    target.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+fn stopped_pods(steps: Vec<String>) -> Vec<String> {
+    steps.iter().filter_map(|step| Some(step.split_once(" Pod ")?.1.to_owned())).collect()
+}
+
+/// A pool for a spec.
+pub fn pool(replicas: i32) -> Value {
+    json!({"replicas": replicas, "storage": {"size": "10Gi"}})
+}
+
+pub fn further_pool(name: &str, first_node_id: NodeId, replicas: i32) -> Value {
+    let mut pool = pool(replicas);
+    merge(&mut pool, &json!({"name": name, "firstNodeId": first_node_id}));
+    pool
 }
