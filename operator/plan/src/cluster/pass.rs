@@ -53,7 +53,15 @@ impl Pass {
 
     /// One chain of requests.
     pub fn send(&mut self, kafka: &Kafka, requests: impl IntoIterator<Item = Request>) {
-        let step = |request| Step::Brokers { servers: kafka.servers.clone(), request };
+        let step = |request| {
+            // A broker's own settings are checked against its file, so no other takes them.
+            let own = match &request {
+                Request::Configure { broker: Some(id), .. } => kafka.brokers.get(id),
+                _ => None,
+            };
+            let servers = own.map_or(&kafka.servers, |broker| &broker.address).clone();
+            Step::Brokers { servers, request }
+        };
         self.recorded.push(requests.into_iter().map(step).collect());
     }
 
