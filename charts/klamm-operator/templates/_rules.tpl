@@ -10,6 +10,7 @@
 - apiGroups: [klamm.dev]
   resources: [kafkatopics]
   verbs: [patch]
+# A claim is deleted only to replace its broker, on request.
 - apiGroups: [""]
   resources: [configmaps, persistentvolumeclaims, services]
   verbs: [get, list, watch, create, patch, delete]
@@ -18,10 +19,10 @@
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
-  verbs: [get, list, watch, create, patch, delete]
+  verbs: [get, list, watch, create, patch]
 - apiGroups: [""]
   resources: [pods]
-  verbs: [get, list, watch, patch, delete]
+  verbs: [get, list, watch, delete]
 - apiGroups: [""]
   resources: [pods/eviction]
   verbs: [create]
@@ -40,12 +41,12 @@
 {{- if .Values.readNodes }}
 - apiGroups: [""]
   resources: [nodes]
-  verbs: [get, list]
+  verbs: [get]
 {{- end }}
 {{- if .Values.readStorageClasses }}
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]
-  verbs: [get, list]
+  verbs: [get]
 {{- end }}
 {{- end }}
 

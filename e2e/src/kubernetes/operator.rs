@@ -127,7 +127,7 @@ pub fn with_roles_alone_it_serves_only_its_namespaces(home: &Namespace) -> Resul
                 ensure!(may("list kafkatopics")?, "it has no Role");
                 let elsewhere = format!("list kafkatopics --namespace {}", other.name);
                 let spec = format!("patch {CLUSTER}");
-                for words in [&elsewhere, &spec, "get secrets", "list nodes", "patch pv"] {
+                for words in [&elsewhere, &spec, "get secrets", "get nodes", "patch pv"] {
                     ensure!(!may(words)?, "it may {words}");
                 }
                 Ok(())
