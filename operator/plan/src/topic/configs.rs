@@ -61,5 +61,7 @@ fn leniently(key: &str, value: &str) -> (String, String) {
 /// Apache Kafka describes a value as Java prints it, such as `1.0E-4`.
 fn is_respelt(key: &str, wanted: &str, found: &str) -> bool {
     let plain = |text: &str| text.replace(", ", ",").to_ascii_lowercase();
+    let fraction = |text: &str| text.parse::<f64>().ok().filter(|_| found.contains('.'));
     plain(&leniently(key, found).1) == plain(wanted)
+        || fraction(found).is_some_and(|found| Some(found) == fraction(wanted))
 }

@@ -307,12 +307,12 @@ fn an_external_cluster_judges_its_own_settings_and_may_respell_them() {
     story.make_external();
     assert_eq!(story.site().unwrap().address.unwrap(), "kafka:9092");
     story.resource.spec.config =
-        yaml("{remote.storage.enable: true, vendor.mode: Fast, min.cleanable.dirty.ratio: 0.0001}");
+        yaml("{remote.storage.enable: true, vendor.mode: Fast, vendor.ratio: 0.0001}");
     assert!(matches!(&story.pass().steps[..], [Step::Configure(changes)] if changes.len() == 3));
     story.found().configs = values(&[
         ("remote.storage.enable", "true"),
         ("vendor.mode", "FAST"),
-        ("min.cleanable.dirty.ratio", "1.0E-4"),
+        ("vendor.ratio", "1.0E-4"),
     ]);
     assert_eq!(story.pass().verdict.state, State::Ready);
 }
