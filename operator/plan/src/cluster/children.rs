@@ -41,18 +41,24 @@ impl Child {
 
     /// Nothing if the object is as it should be.
     pub fn step(&self, observed: &Observed) -> Option<Step> {
-        let mut manifest = self.manifest.clone();
+        let mut metadata = self.manifest["metadata"].clone();
         let found = observed.child(self.kind, &self.name);
-        if let Some(found) = found.map(|found| json!(found)) {
+        if let Some(found) = found {
+            let found_metadata = json!(found.metadata);
             // An orphan stays one: changing an object's owners can take the right to delete it.
-            let metadata = manifest["metadata"].as_object_mut()?;
-            if !holds(&found["metadata"][OWNERS], &metadata[OWNERS]) {
-                metadata.remove(OWNERS);
+            if !holds(&found_metadata[OWNERS], &metadata[OWNERS]) {
+                metadata.as_object_mut()?.remove(OWNERS);
             }
-            if holds(&found, &manifest) {
+            let mut content =
+                self.manifest.as_object()?.iter().filter(|(key, _)| *key != "metadata");
+            if holds(&found_metadata, &metadata)
+                && content.all(|(key, it)| holds(&found.data[key], it))
+            {
                 return None;
             }
         }
+        let mut manifest = self.manifest.clone();
+        manifest["metadata"] = metadata;
         // Left out of the comparison, because the items of a list do not repeat their type.
         manifest["apiVersion"] = self.kind.resource().api_version.into();
         manifest["kind"] = self.kind.resource().kind.into();

@@ -46,7 +46,10 @@ impl<'a> Desired<'a> {
         let version = digest(&json!([self.versioned_keys(pool, pool.first_id), inputs]));
         let config_name = format!("{}-{version}", pool.set);
         let file = |id| (format!("{}.properties", pool.pod(id)), self.file(pool, id));
-        let mut files: BTreeMap<_, _> = pool.ids().map(file).collect();
+        // A pod that is on its way out keeps its file, in case its pool grows back before it goes.
+        let beyond = pool.ids().end..;
+        let leaving = beyond.take_while(|id| self.scene.observed.pods.contains_key(&pool.pod(*id)));
+        let mut files: BTreeMap<_, _> = pool.ids().chain(leaving).map(file).collect();
         files.insert(INPUTS_KEY.into(), json!(inputs).to_string());
 
         let labels = layout.pool_labels(&pool.name);

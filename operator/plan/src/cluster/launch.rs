@@ -7,7 +7,8 @@ use kube::api::DynamicObject;
 
 use super::children::{self, Child};
 use super::desired::{self, Desired, Workload};
-use super::observed::is_seen;
+use super::layout::POOL_LABEL;
+use super::observed::{is_seen, label};
 use super::pass::Pass;
 use super::pool::Pool;
 use super::quantity::bytes;
@@ -24,8 +25,12 @@ pub fn apply<'a>(desired: Desired<'a>, pass: &mut Pass) -> Option<Vec<Workload<'
     pass.chains.extend(surroundings.iter().filter_map(|child| Some(vec![child.step(observed)?])));
 
     let listed = scene.layout.pools();
-    let (pools, emptied): (Vec<_>, Vec<_>) = (scene.pools.iter())
-        .partition(|pool| pool.size > 0 || listed.iter().any(|one| one.name == pool.name));
+    let (pools, emptied): (Vec<_>, Vec<_>) = scene.pools.iter().partition(|pool| {
+        let mut pods = observed.pods.values();
+        pool.size > 0
+            || listed.iter().any(|one| one.name == pool.name)
+            || pods.any(|pod| label(&pod.metadata, POOL_LABEL) == Some(&pool.name))
+    });
     let workloads: Vec<_> = pools.into_iter().map(|pool| desired.workload(pool)).collect();
     pass.recorded.extend(workloads.iter().map(|workload| launch(desired, workload)));
     let sets = emptied.iter().filter_map(|pool| observed.child(Kind::StatefulSet, &pool.set));

@@ -24,26 +24,17 @@ pub fn apply(scene: &Scene, kafka: &Kafka, settings: &BrokerSettings, pass: &mut
     let mut all =
         vec![(None, differences(&shared, &kafka.shared_settings, &mut identity.shared_keys))];
 
-    for node in scene.brokers().filter(|node| kafka.brokers.contains_key(&node.id)) {
+    // Only a broker itself tells and takes its settings, so one that is down gets them later.
+    for node in scene.brokers() {
+        let Some(report) = kafka.reports.get(&node.id) else { continue };
         let managed = identity.broker_keys.entry(node.id).or_default();
-        let cordon = node.pool.leaving().contains(&node.id).then(|| (CORDON.into(), "*".into()));
-        let changes = match kafka.reports.get(&node.id) {
-            Some(report) => {
-                let mut wanted = settings.by_node.get(&node.id).cloned().unwrap_or_default();
-                wanted.retain(|key, _| !needs_restart(key));
-                wanted.extend(
-                    rack(scene, node, settings, report, managed).map(|it| (RACK.into(), it)),
-                );
-                wanted.extend(cordon);
-                differences(&wanted, &report.settings, managed)
-            }
-            // It cannot be asked, so it is told once, and asked when it is back.
-            None => {
-                let untold = cordon.filter(|_| managed.insert(CORDON.into()));
-                untold.into_iter().map(|(key, value)| (key, Some(value))).collect()
-            }
-        };
-        all.push((Some(node.id), changes));
+        let mut wanted = settings.by_node.get(&node.id).cloned().unwrap_or_default();
+        wanted.retain(|key, _| !needs_restart(key));
+        wanted.extend(rack(scene, node, settings, report, managed).map(|rack| (RACK.into(), rack)));
+        if node.pool.leaving().contains(&node.id) {
+            wanted.insert(CORDON.into(), "*".into());
+        }
+        all.push((Some(node.id), differences(&wanted, &report.settings, managed)));
     }
     identity.broker_keys.retain(|_, keys| !keys.is_empty());
 

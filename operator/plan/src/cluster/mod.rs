@@ -133,6 +133,7 @@ fn decide(scene: &mut Scene, settings: &BrokerSettings, pass: &mut Pass) {
     let workloads = launch::apply(desired, pass);
     growth::grow(scene, pass);
     if desired.is_stopped() {
+        pass.record.work.owes_elections = true;
         return pass.report(health::stopping(scene));
     }
 

@@ -31,10 +31,8 @@ pub fn advance(desired: Desired, workloads: &[Workload], pass: &mut Pass) -> Opt
     let (node, pod) = all.min_by_key(order)?;
     let name = node.pod_name();
 
-    // A broken pod serves nobody, and waiting for it to heal would keep a revert from working.
     let step = if pods::is_broken(pod) {
-        let allowed = guard::nothing_else_stops(scene, pass).map_err(|cause| wait(node, cause));
-        allowed.map(|()| Step::delete(Kind::Pod, &pod.metadata, Manner::Plain))
+        mend(scene, node, pod, pass)
     } else {
         restart(scene, node, pass)
     };
@@ -68,6 +66,19 @@ fn outdated<'a>(desired: Desired<'a>, workload: &Workload<'a>) -> Vec<(Node<'a>,
             || annotation(&pod.metadata, annotations::RESTART).is_some()
     });
     outdated.collect()
+}
+
+/// Waiting for a broken pod to heal would keep a revert from working. But one that has never been
+/// ready may be catching up, and in the ISR of most of its partitions already.
+fn mend(scene: &Scene, node: Node, pod: &Pod, pass: &Pass) -> Result<Step, Verdict> {
+    let serves = scene.kafka.as_ref().is_ok_and(|kafka| kafka.is_live(node.id));
+    let allowed = if serves {
+        guard::may_stop(scene, pass, &[node.id]).map(drop)
+    } else {
+        guard::nothing_else_stops(scene, pass)
+    };
+    allowed.map_err(|cause| wait(node, cause))?;
+    Ok(Step::delete(Kind::Pod, &pod.metadata, Manner::Plain))
 }
 
 fn restart(scene: &Scene, node: Node, pass: &mut Pass) -> Result<Step, Verdict> {

@@ -29,9 +29,10 @@ pub fn strays<'a>(layout: Layout<'a>, observed: &'a Observed, pool: &Pool) -> Ve
     if observed.child(Kind::StatefulSet, &pool.set).is_some() {
         return vec![];
     }
-    let is_stray =
-        |claim| !observed.claims.contains_key(claim) && pool.ordinal_of_claim(claim).is_some();
-    let strays = ours(layout, observed).filter(|(claim, _)| is_stray(*claim));
+    let is_stray = |claim: &str| {
+        !observed.claims.contains_key(claim) && pool.ids().any(|id| pool.claim(id) == claim)
+    };
+    let strays = ours(layout, observed).filter(|(claim, _)| is_stray(claim));
     strays.map(|(claim, volume)| Stray { claim, volume }).collect()
 }
 
@@ -62,7 +63,7 @@ fn ours<'a>(
 }
 
 /// The volume stays reserved for its claim's name throughout, so nobody else can bind it.
-pub fn rebind(layout: Layout, identity: &Identity, pool: &Pool, stray: &Stray) -> [Step; 2] {
+pub fn rebind(layout: Layout, identity: &Identity, pool: &Pool, stray: &Stray) -> Vec<Step> {
     let Stray { claim, volume } = stray;
     let release = json!({
         "metadata": {"resourceVersion": volume.metadata.resource_version},
@@ -84,14 +85,10 @@ pub fn rebind(layout: Layout, identity: &Identity, pool: &Pool, stray: &Stray) -
             "resources": {"requests": spec.capacity},
         },
     });
-    [
-        Step::patch(Kind::Volume, &volume.metadata, release),
-        Step::Object {
-            kind: Kind::Claim,
-            name: claim.to_string(),
-            action: Action::Create(manifest),
-        },
-    ]
+    let is_held = claim_of(volume).is_some_and(|claim| claim.uid.is_some());
+    let release = is_held.then(|| Step::patch(Kind::Volume, &volume.metadata, release));
+    let (name, action) = (claim.to_string(), Action::Create(manifest));
+    release.into_iter().chain([Step::Object { kind: Kind::Claim, name, action }]).collect()
 }
 
 /// Takes back `deletionPolicy: Delete` at once, even while the rest of the spec cannot be applied.

@@ -224,7 +224,7 @@ impl Brokers {
         };
         match request {
             Request::Configure { broker, changes } => {
-                assert!(broker.is_none_or(|id| self.registered.contains_key(&id)));
+                assert!(broker.is_none_or(|id| self.is_live(id)));
                 alter(self.settings.entry(*broker).or_default(), changes);
             }
             Request::Throttle(topics) => topics.iter().for_each(|(topic, changes)| {
@@ -292,7 +292,7 @@ impl Brokers {
             ..Quorum::default()
         };
         let broker = |id: NodeId| Broker {
-            address: String::new(),
+            address: id.to_string(),
             rack: self.setting(Some(id), "broker.rack").map(str::to_owned),
             is_fenced: !self.is_live(id),
         };

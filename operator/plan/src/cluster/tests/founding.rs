@@ -29,6 +29,14 @@ fn a_new_cluster_gets_its_services_before_its_pods() {
 }
 
 #[test]
+fn a_cluster_is_founded_though_the_operator_is_killed_after_every_step() {
+    let mut world = World::new();
+    world.is_killed = true;
+    world.expect_ready();
+    assert_eq!(world.voters(), [0, 1, 2]);
+}
+
+#[test]
 fn manifests_have_only_fields_that_kubernetes_knows() {
     fn check<T: Serialize + DeserializeOwned>(world: &World, kind: Kind) {
         let typed = world.all::<T>(kind);

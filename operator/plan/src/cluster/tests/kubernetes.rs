@@ -59,6 +59,10 @@ impl Kubernetes {
         self.running().find(|(name, _)| *name == pod).map(|(_, (id, _))| *id)
     }
 
+    pub fn nodes(&self) -> BTreeMap<String, NodeId> {
+        self.running().map(|(name, (id, _))| (name.clone(), *id)).collect()
+    }
+
     fn running(&self) -> impl Iterator<Item = (&String, &(NodeId, Process))> {
         self.processes.iter().filter(|(name, (_, process))| {
             self.find(Kind::Pod, name).is_some_and(|pod| {
@@ -154,10 +158,11 @@ impl Kubernetes {
     /// Starts the containers that can start, on the files and variables that they would find.
     pub fn start_containers(&mut self) {
         for name in self.names(Kind::Pod) {
-            let pod = self.get(Kind::Pod, &name).clone();
-            if self.node_of(&name).is_some() || self.is_stranded(&pod) {
+            let pod = &self.objects[&(Kind::Pod, name.clone())];
+            if self.node_of(&name).is_some() || self.is_stranded(pod) {
                 continue;
             }
+            let pod = pod.clone();
             let file = self.file_of(&name);
             let value =
                 |key: &str| file.lines().find_map(|it| it.strip_prefix(key)?.strip_prefix('='));
@@ -167,7 +172,8 @@ impl Kubernetes {
                     json!({"state": {"waiting": {"reason": "ErrImagePull"}}}),
                 );
                 continue;
-            } else if value("num.io.threads") == Some(&FATAL_THREADS.to_string()) {
+            } else if file.is_empty() || value("num.io.threads") == Some(&FATAL_THREADS.to_string())
+            {
                 self.set_container(&name, json!({"restartCount": 3}));
                 continue;
             }
@@ -192,7 +198,7 @@ impl Kubernetes {
     pub fn file_of(&mut self, pod: &str) -> String {
         let map = self.get(Kind::Pod, pod)["spec"]["volumes"][0]["configMap"]["name"].clone();
         let map = self.get(Kind::ConfigMap, map.as_str().unwrap());
-        map["data"][format!("{pod}.properties")].as_str().unwrap().into()
+        map["data"][format!("{pod}.properties")].as_str().unwrap_or_default().into()
     }
 
     pub fn set_container(&mut self, pod: &str, mut status: Value) {

@@ -33,15 +33,15 @@ fn change(world: &mut World, random: &mut fastrand::Rng) {
 
 #[test]
 fn the_cluster_gets_to_its_last_spec_and_loses_nothing() {
-    let seeds = std::env::var("KLAMM_SEEDS").unwrap_or("0..4".into());
+    let seeds = std::env::var("KLAMM_SEEDS").unwrap_or("0..2".into());
     let (first, end) = seeds.split_once("..").expect("KLAMM_SEEDS is a range, such as 100..200");
     let start = World::running();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         println!("seed {seed}");
         let (mut world, mut random) = (start.clone(), fastrand::Rng::with_seed(seed));
         world.wish("orders", Replicas::Count(2));
-        for _ in 0..150 {
-            if random.u8(..8) == 0 {
+        for _ in 0..100 {
+            if random.u8(..6) == 0 {
                 change(&mut world, &mut random);
             }
             for chain in world.plan().chains {

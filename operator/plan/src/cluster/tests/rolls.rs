@@ -56,6 +56,19 @@ fn a_roll_waits_for_each_broker_to_catch_up_and_a_revert_restarts_only_what_it_m
 }
 
 #[test]
+fn a_pod_that_is_still_catching_up_is_not_restarted_while_another_is_down() {
+    story(json!({"brokers": {"replicas": 5}}), |world| {
+        world.brokers.is_catching_up_slow = true;
+        world.remove(Kind::Pod, "demo-broker-3");
+        world.failed_hosts.insert("host-4".into());
+        world.run_pods();
+        world.request("restart", "now");
+        world.expect(State::Reconciling, "NodeDown", "waiting to restart pod demo-broker-3");
+        assert!(world.take_restarts().is_empty());
+    });
+}
+
+#[test]
 fn a_bad_change_takes_one_pod_and_its_revert_heals_it() {
     type Change = fn(&mut World, bool);
     let changes: [(Change, &str); 2] = [
@@ -151,7 +164,7 @@ fn an_operator_that_renders_other_templates_and_files_restarts_nothing() {
     let mut world = World::running();
     let revision = &world.get(Kind::Pod, "demo-broker-0")["metadata"]["annotations"];
     // Were this to change, upgrading the operator would roll every cluster.
-    assert_eq!(revision["klamm.dev/revision"], "GOLDEN");
+    assert_eq!(revision["klamm.dev/revision"], "5d3e5c56ec");
 
     world.environment.image_pull_secrets = vec!["new".into()];
     world.environment.cluster_domain = "elsewhere.test".into();
@@ -184,7 +197,10 @@ fn the_guard_waits_and_names_what_for() {
     type Harm = fn(&mut World);
     let cases: [(Harm, &str); 4] = [
         (|world| world.partition().isr = vec![0, 2], "broker 1 is not in sync for orders-0"),
-        (|world| world.partition().leader = None, "broker 0 is not in sync for orders-0"),
+        (
+            |world| (world.partition().leader, world.partition().isr) = (None, vec![]),
+            "broker 0 is not in sync for orders-0",
+        ),
         (|world| world.outage = Some("timed out".into()), "timed out"),
         (
             |world| {
@@ -244,6 +260,7 @@ fn pods_that_keep_crashing_are_quoted_and_take_a_correction() {
         let end = json!({"exitCode": 1, "reason": "Error", "message": "starting\nno space\n"});
         world.set_container(pod, json!({"restartCount": 3, "lastState": {"terminated": end}}));
     }
+    world.brokers.registered.retain(|id, _| *id == 2);
     assert_eq!(world.plan().verdict.message, "pod demo-broker-0 keeps crashing: no space");
     world.cluster.spec.image = Some("broker:2".into());
     assert_eq!(world.restarts(), ["demo-broker-0", "demo-broker-1"]);
@@ -316,6 +333,7 @@ fn a_long_wait_stalls_says_where_to_look_and_clears_by_itself() {
             world.now += SignedDuration::from_mins(6);
         }
         world.objects.retain(|(kind, _), _| *kind != Kind::Pod);
+        world.outage = None;
         world.run_pods();
         assert_eq!(world.pass().1.state, State::Ready);
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
+use std::sync::Mutex;
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -16,7 +17,8 @@ use serde_json::{Value, json};
 use super::brokers::{Brokers, RATE};
 use super::kubernetes::{FIXED_CLASS, Kubernetes, merge};
 use crate::cluster::{
-    Action, Environment, Kind, Layout, Manner, Observed, Replicas, Step, Wish, Wishes, plan,
+    Action, Environment, Kind, Layout, Manner, Observed, Replicas, Request, Step, Wish, Wishes,
+    plan,
 };
 use crate::{Plan, State, Verdict};
 
@@ -56,9 +58,7 @@ impl DerefMut for World {
 /// Runs the story on a running cluster, and again with the operator killed after every step.
 pub fn story(spec: Value, story: impl Fn(&mut World)) {
     for is_killed in [false, true] {
-        let mut world = World { is_killed, ..World::new() };
-        world.edit(spec.clone());
-        story(&mut world.started());
+        story(&mut World { is_killed, ..World::running_with(&spec) });
     }
 }
 
@@ -91,7 +91,20 @@ impl World {
     }
 
     pub fn running() -> Self {
-        Self::new().started()
+        Self::running_with(&json!({}))
+    }
+
+    /// Founding takes longer than most stories, so each spec is founded once.
+    fn running_with(spec: &Value) -> Self {
+        static FOUNDED: Mutex<BTreeMap<String, World>> = Mutex::new(BTreeMap::new());
+        let known = FOUNDED.lock().unwrap().get(&spec.to_string()).cloned();
+        known.unwrap_or_else(|| {
+            let mut world = Self::new();
+            world.edit(spec.clone());
+            let world = world.started();
+            FOUNDED.lock().unwrap().insert(spec.to_string(), world.clone());
+            world
+        })
     }
 
     /// With a topic `orders` of up to three replicas.
@@ -180,8 +193,11 @@ impl World {
     /// Tells whether there was anything to do.
     pub fn pass(&mut self) -> (bool, Verdict) {
         let plan = self.plan();
-        let steps: Vec<_> =
-            plan.steps().take(if self.is_killed { 1 } else { usize::MAX }).collect();
+        // Copying the record to the disks is most of the steps, and only `random.rs` cuts that short.
+        let is_copy = |step: &&Step| step.to_string().starts_with("update PersistentVolume");
+        let copies = plan.steps().take_while(is_copy).count();
+        let count = if self.is_killed { copies + 1 } else { usize::MAX };
+        let steps: Vec<_> = plan.steps().take(count).collect();
         steps.iter().for_each(|step| self.apply(step));
         if steps.len() == plan.steps().count() {
             let progress = plan.verdict.progress(1, &plan.status.progress, self.now);
@@ -193,7 +209,12 @@ impl World {
     pub fn apply(&mut self, step: &Step) {
         self.steps.push(step.to_string());
         match step {
-            Step::Brokers { request, .. } => self.brokers.serve(request),
+            Step::Brokers { request, servers } => {
+                if let Request::Configure { broker: Some(id), .. } = request {
+                    assert_eq!(*servers, id.to_string(), "only a broker takes its own settings");
+                }
+                self.brokers.serve(request);
+            }
             Step::Object { kind, name, action } => {
                 if let (Kind::Pod, Action::Delete { manner, .. }) = (kind, action) {
                     self.assert_dispensable(name, *manner);
@@ -223,11 +244,11 @@ impl World {
         self.brokers.tick();
         self.kubernetes.probe(|id| self.brokers.is_ready(id), self.now);
         self.kubernetes.start_containers();
-        let before = self.kubernetes.clone();
+        let before = self.kubernetes.nodes();
         for pod in self.kubernetes.control(self.now) {
             let is_needed =
                 |id| self.brokers.count_on(id) > 0 || self.brokers.voters.contains_key(&id);
-            let is_needed = before.node_of(&pod).is_some_and(is_needed);
+            let is_needed = before.get(&pod).copied().is_some_and(is_needed);
             assert!(!is_needed || self.was_stopped(&pod), "{pod} was needed: {:?}", self.steps);
         }
         self.brokers.run(self.kubernetes.processes());
@@ -256,7 +277,7 @@ impl World {
 
     /// Lets everything come to rest, where the operator has to write nothing, status included.
     pub fn converge(&mut self) -> Verdict {
-        for _ in 0..2000 {
+        for _ in 0..400 {
             let before =
                 (self.kubernetes.clone(), self.brokers.clone(), self.cluster.status.clone());
             let (has_acted, verdict) = self.pass();
