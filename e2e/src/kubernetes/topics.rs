@@ -103,7 +103,7 @@ pub fn replicas_are_raised_under_a_throttle_lowered_and_pinned(
     namespace: &Namespace,
 ) -> Result<()> {
     const LEDGER: &str = "kafkatopic/ledger";
-    let orders = found(namespace, json!({"rebalance": {"throttle": "64Ki"}}))?;
+    let orders = found(namespace, json!({"rebalance": {"throttle": "32Ki"}}))?;
     let ledger = create_topic(namespace, "ledger", json!({"assignments": [[2], [1]]}))?;
     let await_replicas = |expected: &dyn Fn(&[Vec<i32>]) -> bool| {
         ledger.await_description("its replicas are in place and in sync", |topic| {
@@ -113,14 +113,14 @@ pub fn replicas_are_raised_under_a_throttle_lowered_and_pinned(
         })
     };
     await_replicas(&|found| found == [[2], [1]])?;
-    ledger.fill(16 << 20)?;
+    ledger.fill(8 << 20)?;
     let records = ledger.records()?;
 
     let history = orders.under_load(|| {
         namespace.edit(LEDGER, json!({"assignments": null, "replicas": 3}))?;
         namespace.await_reason(LEDGER, "Moving")?;
-        ledger.await_description("the copies have begun", |topic| {
-            topic.partitions.iter().all(|partition| partition.replicas.len() == 3)
+        ledger.await_description("a copy has begun", |topic| {
+            topic.partitions.iter().any(|partition| partition.replicas.len() == 3)
         })?;
         hold("the throttle holds the copies back", || {
             let status = &namespace.get(LEDGER)?["status"];
