@@ -67,6 +67,9 @@ struct Arguments {
 #[derive(Clone)]
 pub struct Operator {
     pub kubernetes: kube::Client,
+    /// Sends each request once. A refused eviction must not be repeated on a verdict gone stale, and
+    /// a slow one must not be cut short: that uses up the disruption budget for two minutes.
+    pub evictions: kube::Client,
     pub environment: Environment,
     pub events: Events,
     pub metrics: Arc<Metrics>,
@@ -95,9 +98,10 @@ async fn main() -> anyhow::Result<()> {
 
     let mut terminate = signal(SignalKind::terminate())?;
     let metrics = Arc::new(Metrics::new());
-    let kubernetes = shallow::client(metrics.writes.clone())
+    let kubernetes = shallow::client(metrics.writes.clone(), true)
         .await
         .context("Kubernetes was not found; run the operator in a pod, or set KUBECONFIG")?;
+    let evictions = shallow::client(metrics.writes.clone(), false).await?;
     let listener = probes::listen(http_port)
         .await
         .with_context(|| format!("cannot listen on port {http_port}; change --http-port"))?;
@@ -112,7 +116,8 @@ async fn main() -> anyhow::Result<()> {
     let events = Events::start(kubernetes.clone(), identity.clone());
     let (mut election, leadership) = Election::new(kubernetes.clone(), identity);
     let topics = Arc::new(Topics::new());
-    let operator = Operator { kubernetes, environment, events, metrics, leadership, topics };
+    let operator =
+        Operator { kubernetes, evictions, environment, events, metrics, leadership, topics };
     tokio::spawn(probes::serve(listener, operator.clone()));
 
     let mut controllers = JoinSet::new();

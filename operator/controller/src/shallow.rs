@@ -13,8 +13,9 @@ use tower::util::{MapRequestLayer, MapResponseLayer};
 /// Far below this, a value is already refused for not being plain.
 const MAX_DEPTH: usize = 64;
 
-/// It counts its `writes`, apart from those to the Lease, which never rest.
-pub async fn client(writes: IntCounter) -> anyhow::Result<kube::Client> {
+/// It counts its `writes`, apart from those to the Lease, which never rest. With `retries`, it
+/// repeats a request for as long as the server says that it is busy.
+pub async fn client(writes: IntCounter, retries: bool) -> anyhow::Result<kube::Client> {
     let counter = MapRequestLayer::new(move |request: Request<Body>| {
         let is_lease = request.uri().path().contains("/apis/coordination.k8s.io/");
         writes.inc_by((request.method() != Method::GET && !is_lease).into());
@@ -24,7 +25,9 @@ pub async fn client(writes: IntCounter) -> anyhow::Result<kube::Client> {
         let mut pruner = Pruner::default();
         response.map(|body| body.map_frame(move |frame| frame.map_data(|data| pruner.prune(&data))))
     });
-    let builder = ClientBuilder::try_from(kube::Config::infer().await?)?;
+    let mut config = kube::Config::infer().await?;
+    config.default_retry = retries;
+    let builder = ClientBuilder::try_from(config)?;
     Ok(builder.with_layer(&layer).with_layer(&counter).build())
 }
 

@@ -4,8 +4,6 @@ mod brokers;
 mod excuses;
 mod observe;
 
-use std::time::Duration;
-
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
 use klamm_api::{KafkaBrokerConfig, KafkaCluster, KafkaClusterStatus, Progress};
@@ -18,7 +16,6 @@ use kube::api::{
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, ResourceExt};
-use tokio::time::timeout;
 
 use crate::Operator;
 use crate::reconcile::{self, Error, FIELD_MANAGER, Reconciler, unless_gone};
@@ -26,8 +23,6 @@ use crate::scope::Scope;
 
 /// Sizes lead to moves, and moves to the throttles of their topics.
 const MAX_ROUNDS_OF_QUESTIONS: usize = 3;
-/// The client repeats a refused eviction for minutes, long after the guard's verdict has gone stale.
-const EVICTION_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Clusters {
     operator: Operator,
@@ -151,13 +146,10 @@ impl Reconciler for Clusters {
                 };
                 let options = options.preconditions(planned);
                 if *manner == Manner::Evict {
-                    let pods = Api::<Pod>::namespaced(self.operator.kubernetes.clone(), &namespace);
+                    let pods = Api::<Pod>::namespaced(self.operator.evictions.clone(), &namespace);
                     let options =
                         EvictParams { delete_options: Some(options), ..Default::default() };
-                    let eviction = timeout(EVICTION_TIMEOUT, pods.evict(name, &options)).await;
-                    let refused =
-                        |_| kube::Error::Service("its disruption budget is used up".into());
-                    unless_gone(eviction.map_err(refused)?)?;
+                    unless_gone(pods.evict(name, &options).await)?;
                 } else {
                     unless_gone(api.delete(name, &options).await)?;
                 }
