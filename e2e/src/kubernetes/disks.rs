@@ -37,7 +37,7 @@ pub fn full_disks_are_warned_of_and_grow(namespace: &Namespace) -> Result<()> {
         namespace.without_restarts(|| {
             fill(82)?;
             namespace
-                .await_that(CLUSTER, "warns of its disks", |it| warnings(it).contains("82%"))?;
+                .await_that(CLUSTER, "warns of its disks", |it| warnings(it).contains("80%"))?;
             fill(99)?;
             namespace.edit(CLUSTER, json!({"brokers": {"storage": {"size": "2Gi"}}}))?;
             namespace.await_ready(CLUSTER)?;
