@@ -204,6 +204,8 @@ spec:
         - fieldPath: .spec.topicName
           message: a topic cannot be renamed; create another KafkaTopic
           rule: '(has(self.spec.topicName) ? self.spec.topicName : self.metadata.name) == (has(oldSelf.spec.topicName) ? oldSelf.spec.topicName : self.metadata.name)'
+        - message: a topic's name has at most 249 characters; shorten it, or set spec.topicName
+          rule: has(self.spec.topicName) || size(self.metadata.name) <= 249
         - fieldPath: .spec.partitions
           message: a topic cannot shrink; keep at least status.partitions, or copy the data to a new topic
           rule: '!has(self.spec.partitions) || !has(oldSelf.status) || !has(oldSelf.status.partitions) || self.spec.partitions >= oldSelf.status.partitions || (has(oldSelf.spec.partitions) && self.spec.partitions >= oldSelf.spec.partitions)'

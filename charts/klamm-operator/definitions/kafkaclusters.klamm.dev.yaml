@@ -98,6 +98,8 @@ spec:
                                       type: object
                                     weight:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483647.0
                                       type: integer
                                   required:
                                   - preference
@@ -219,6 +221,8 @@ spec:
                                       type: object
                                     weight:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483647.0
                                       type: integer
                                   required:
                                   - podAffinityTerm
@@ -365,6 +369,8 @@ spec:
                                       type: object
                                     weight:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483647.0
                                       type: integer
                                   required:
                                   - podAffinityTerm
@@ -581,16 +587,22 @@ spec:
                             type: object
                           fsGroup:
                             format: int64
+                            maximum: 9007199254740992.0
+                            minimum: -9007199254740992.0
                             type: integer
                           fsGroupChangePolicy:
                             type: string
                           runAsGroup:
                             format: int64
+                            maximum: 9007199254740992.0
+                            minimum: -9007199254740992.0
                             type: integer
                           runAsNonRoot:
                             type: boolean
                           runAsUser:
                             format: int64
+                            maximum: 9007199254740992.0
+                            minimum: -9007199254740992.0
                             type: integer
                           seLinuxChangePolicy:
                             type: string
@@ -617,6 +629,8 @@ spec:
                           supplementalGroups:
                             items:
                               format: int64
+                              maximum: 9007199254740992.0
+                              minimum: -9007199254740992.0
                               type: integer
                             type: array
                           supplementalGroupsPolicy:
@@ -652,6 +666,7 @@ spec:
                       terminationGracePeriodSeconds:
                         description: How long a broker has to hand over its partitions. The default is 60.
                         format: int64
+                        maximum: 9007199254740992.0
                         minimum: 1.0
                         nullable: true
                         type: integer
@@ -667,6 +682,8 @@ spec:
                               type: string
                             tolerationSeconds:
                               format: int64
+                              maximum: 9007199254740992.0
+                              minimum: -9007199254740992.0
                               type: integer
                             value:
                               type: string
@@ -706,9 +723,13 @@ spec:
                               type: array
                             maxSkew:
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483647.0
                               type: integer
                             minDomains:
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483647.0
                               type: integer
                             nodeAffinityPolicy:
                               type: string
@@ -848,6 +869,8 @@ spec:
                                       type: object
                                     weight:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483647.0
                                       type: integer
                                   required:
                                   - preference
@@ -969,6 +992,8 @@ spec:
                                       type: object
                                     weight:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483647.0
                                       type: integer
                                   required:
                                   - podAffinityTerm
@@ -1115,6 +1140,8 @@ spec:
                                       type: object
                                     weight:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483647.0
                                       type: integer
                                   required:
                                   - podAffinityTerm
@@ -1331,16 +1358,22 @@ spec:
                             type: object
                           fsGroup:
                             format: int64
+                            maximum: 9007199254740992.0
+                            minimum: -9007199254740992.0
                             type: integer
                           fsGroupChangePolicy:
                             type: string
                           runAsGroup:
                             format: int64
+                            maximum: 9007199254740992.0
+                            minimum: -9007199254740992.0
                             type: integer
                           runAsNonRoot:
                             type: boolean
                           runAsUser:
                             format: int64
+                            maximum: 9007199254740992.0
+                            minimum: -9007199254740992.0
                             type: integer
                           seLinuxChangePolicy:
                             type: string
@@ -1367,6 +1400,8 @@ spec:
                           supplementalGroups:
                             items:
                               format: int64
+                              maximum: 9007199254740992.0
+                              minimum: -9007199254740992.0
                               type: integer
                             type: array
                           supplementalGroupsPolicy:
@@ -1402,6 +1437,7 @@ spec:
                       terminationGracePeriodSeconds:
                         description: How long a broker has to hand over its partitions. The default is 60.
                         format: int64
+                        maximum: 9007199254740992.0
                         minimum: 1.0
                         nullable: true
                         type: integer
@@ -1417,6 +1453,8 @@ spec:
                               type: string
                             tolerationSeconds:
                               format: int64
+                              maximum: 9007199254740992.0
+                              minimum: -9007199254740992.0
                               type: integer
                             value:
                               type: string
@@ -1456,9 +1494,13 @@ spec:
                               type: array
                             maxSkew:
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483647.0
                               type: integer
                             minDomains:
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483647.0
                               type: integer
                             nodeAffinityPolicy:
                               type: string
@@ -1673,6 +1715,8 @@ spec:
                                         type: object
                                       weight:
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483647.0
                                         type: integer
                                     required:
                                     - preference
@@ -1794,6 +1838,8 @@ spec:
                                         type: object
                                       weight:
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483647.0
                                         type: integer
                                     required:
                                     - podAffinityTerm
@@ -1940,6 +1986,8 @@ spec:
                                         type: object
                                       weight:
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483647.0
                                         type: integer
                                     required:
                                     - podAffinityTerm
@@ -2156,16 +2204,22 @@ spec:
                               type: object
                             fsGroup:
                               format: int64
+                              maximum: 9007199254740992.0
+                              minimum: -9007199254740992.0
                               type: integer
                             fsGroupChangePolicy:
                               type: string
                             runAsGroup:
                               format: int64
+                              maximum: 9007199254740992.0
+                              minimum: -9007199254740992.0
                               type: integer
                             runAsNonRoot:
                               type: boolean
                             runAsUser:
                               format: int64
+                              maximum: 9007199254740992.0
+                              minimum: -9007199254740992.0
                               type: integer
                             seLinuxChangePolicy:
                               type: string
@@ -2192,6 +2246,8 @@ spec:
                             supplementalGroups:
                               items:
                                 format: int64
+                                maximum: 9007199254740992.0
+                                minimum: -9007199254740992.0
                                 type: integer
                               type: array
                             supplementalGroupsPolicy:
@@ -2227,6 +2283,7 @@ spec:
                         terminationGracePeriodSeconds:
                           description: How long a broker has to hand over its partitions. The default is 60.
                           format: int64
+                          maximum: 9007199254740992.0
                           minimum: 1.0
                           nullable: true
                           type: integer
@@ -2242,6 +2299,8 @@ spec:
                                 type: string
                               tolerationSeconds:
                                 format: int64
+                                maximum: 9007199254740992.0
+                                minimum: -9007199254740992.0
                                 type: integer
                               value:
                                 type: string
@@ -2281,9 +2340,13 @@ spec:
                                 type: array
                               maxSkew:
                                 format: int32
+                                maximum: 2147483647.0
+                                minimum: -2147483647.0
                                 type: integer
                               minDomains:
                                 format: int32
+                                maximum: 2147483647.0
+                                minimum: -2147483647.0
                                 type: integer
                               nodeAffinityPolicy:
                                 type: string
@@ -2450,6 +2513,7 @@ spec:
                         maxPartitions:
                           description: The most partitions over all its topics, and over the unmanaged ones under its prefixes.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 0.0
                           nullable: true
                           type: integer

@@ -22,6 +22,8 @@ use crate::{DeletionPolicy, Progress, Settings};
         "(has(self.spec.topicName) ? self.spec.topicName : self.metadata.name) == \
          (has(oldSelf.spec.topicName) ? oldSelf.spec.topicName : self.metadata.name)"
     ).message("a topic cannot be renamed; create another KafkaTopic").field_path(".spec.topicName"),
+    validation = Rule::new("has(self.spec.topicName) || size(self.metadata.name) <= 249")
+        .message("a topic's name has at most 249 characters; shorten it, or set spec.topicName"),
     // These two look at the status, so that what never took effect can be corrected.
     validation = Rule::new(
         "!has(self.spec.partitions) || !has(oldSelf.status) || !has(oldSelf.status.partitions) || \

@@ -73,6 +73,21 @@ fn the_cluster_charts_schema_is_current() {
     assert_current(&file, &format!("{schema:#}\n"));
 }
 
+#[test]
+fn every_whole_number_in_a_spec_has_bounds() {
+    fn check(path: &str, schema: &Value) {
+        let is_bounded = schema["minimum"].is_number() && schema["maximum"].is_number();
+        assert!(schema["type"] != "integer" || is_bounded, "{path} needs a range");
+        for (name, inner) in schema.as_object().into_iter().flatten() {
+            check(&format!("{path}/{name}"), inner);
+        }
+    }
+    for definition in klamm_api::definitions() {
+        let version = json!(definition.spec.versions[0]);
+        check(&definition.name_any(), &version["schema"]["openAPIV3Schema"]["properties"]["spec"]);
+    }
+}
+
 /// A CRD's schema without Kubernetes' extensions, and refusing the fields that it would drop.
 fn json_schema(mut schema: Value) -> Value {
     if schema["x-kubernetes-int-or-string"] == true {
