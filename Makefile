@@ -9,7 +9,7 @@
 #   make push REGISTRY=...      publish both images
 #   make soak [MINUTES=30]      fresh simulator seeds beside real faults, until one loses something
 #   make fuzz [SECONDS=600]     every parser under libFuzzer; ARGS names some targets
-#   make bench [ARGS=...]       the benchmark beside Apache Kafka
+#   make bench [ARGS=...]       the benchmark beside Apache Kafka, and without ARGS the operator's
 #
 # CONTEXT=name REGISTRY=host/path puts demo, test and e2e on a cluster of yours.
 
@@ -66,9 +66,11 @@ lint:
 	shellcheck $(SCRIPTS)
 	helm lint --strict charts/*
 	cd e2e/clients/go && ! gofmt -l . | grep . && go vet ./...
+	cd e2e/health && ! gofmt -l . | grep . && go vet ./...
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
 e2e: workspace
+	@scripts/tools go javac mvn
 	scripts/images quick $(QUICK_IMAGES)
 	$(E2E) kubernetes all --images $(QUICK_IMAGES) $(ARGS)
 
@@ -93,6 +95,10 @@ bench: workspace
 	@scripts/tools go javac mvn
 	scripts/build-static $(PROFILE) klamm-broker
 	$(E2E) bench --broker $(STATIC)/$(PROFILE)/klamm-broker $(ARGS)
+ifeq ($(ARGS),)
+	scripts/images $(PROFILE) $(TARGET)/images
+	$(E2E) kubernetes bench --images $(TARGET)/images
+endif
 
 soak: workspace
 	@scripts/tools go javac mvn kcat

@@ -41,18 +41,24 @@ impl Child {
 
     /// Nothing if the object is as it should be.
     pub fn step(&self, observed: &Observed) -> Option<Step> {
-        let mut manifest = self.manifest.clone();
+        let mut metadata = self.manifest["metadata"].clone();
         let found = observed.child(self.kind, &self.name);
-        if let Some(found) = found.map(|found| json!(found)) {
+        if let Some(found) = found {
+            let found_metadata = json!(found.metadata);
             // An orphan stays one: changing an object's owners can take the right to delete it.
-            let metadata = manifest["metadata"].as_object_mut()?;
-            if !holds(&found["metadata"][OWNERS], &metadata[OWNERS]) {
-                metadata.remove(OWNERS);
+            if !holds(&found_metadata[OWNERS], &metadata[OWNERS]) {
+                metadata.as_object_mut()?.remove(OWNERS);
             }
-            if holds(&found, &manifest) {
+            let mut content =
+                self.manifest.as_object()?.iter().filter(|(key, _)| *key != "metadata");
+            if holds(&found_metadata, &metadata)
+                && content.all(|(key, it)| holds(&found.data[key], it))
+            {
                 return None;
             }
         }
+        let mut manifest = self.manifest.clone();
+        manifest["metadata"] = metadata;
         // Left out of the comparison, because the items of a list do not repeat their type.
         manifest["apiVersion"] = self.kind.resource().api_version.into();
         manifest["kind"] = self.kind.resource().kind.into();
@@ -66,7 +72,7 @@ impl Child {
             // Only fields that were first set by an apply can be removed by one.
             None => Action::Apply { manifest, force: false },
         };
-        Some(Step { kind: self.kind, name: self.name.clone(), action })
+        Some(Step::Object { kind: self.kind, name: self.name.clone(), action })
     }
 }
 
@@ -74,13 +80,15 @@ impl Child {
 pub fn holds(found: &Value, wanted: &Value) -> bool {
     match wanted {
         // Kubernetes respells quantities, so there only the digest tells of a change.
-        Value::Object(fields) => {
-            fields.iter().all(|(key, wanted)| key == "resources" || holds(&found[key], wanted))
-        }
+        Value::Object(fields) => fields.iter().all(|(key, wanted)| {
+            ["resources", "divisor"].contains(&key.as_str()) || holds(&found[key], wanted)
+        }),
         Value::Array(items) => items
             .iter()
             .all(|wanted| found.as_array().into_iter().flatten().any(|found| holds(found, wanted))),
         Value::Null => true,
+        // Kubernetes leaves out a field that has its zero value.
+        _ if found.is_null() => *wanted == "" || *wanted == false || *wanted == 0,
         _ => found == wanted,
     }
 }
