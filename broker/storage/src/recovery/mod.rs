@@ -81,7 +81,10 @@ impl Recovery<'_> {
         let log = self.logs.get_mut(&entry.serial);
         let log = log.ok_or_else(|| Error::damaged(journal_path, "it names an unknown log"))?;
         if !log.ledger().can_apply(&entry.change) {
-            return Err(Error::damaged(journal_path, "it holds a change that its log cannot have made"));
+            return Err(Error::damaged(
+                journal_path,
+                "it holds a change that its log cannot have made",
+            ));
         }
         log.foresee(entry);
         if let Change::Retire(Fate::Delete) = entry.change {
