@@ -31,23 +31,13 @@ pub enum ToLeader {
     /// Asks for everything after a position, now and as it is written.
     Follow(Subscription),
     /// The follower's disk holds everything before `synced_end`, and a log start of `synced_start`.
-    Ack {
-        term: Term,
-        synced_start: i64,
-        synced_end: i64,
-    },
+    Ack { term: Term, synced_start: i64, synced_end: i64 },
     /// The leader sent batches that are damaged. The follower has stopped taking this partition's.
-    Unusable {
-        term: Term,
-    },
+    Unusable { term: Term },
     /// The follower's disk is full. It wants no records until it subscribes again.
-    Pause {
-        term: Term,
-    },
+    Pause { term: Term },
     /// `has_room` says whether the follower's disks could take producers' writes, were it to lead.
-    Ping {
-        has_room: bool,
-    },
+    Ping { has_room: bool },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
