@@ -44,6 +44,8 @@ const FIRST_COMMIT_VERSION: i16 = 9;
 /// About what an assigned partition, and a subscribed topic besides its name, cost in memory.
 const PARTITION_BYTES: usize = 128;
 const NAME_BYTES: usize = 96;
+/// An assignor holds each different subscription's topics, at about 48 bytes for one.
+const MOST_SUBSCRIBED_TOPICS: usize = 1_000_000;
 
 #[derive(Debug)]
 pub(crate) struct ConsumerGroup {
@@ -150,6 +152,16 @@ impl ConsumerGroup {
             return;
         }
         let subscriptions: Vec<_> = self.roster.subscriptions().collect();
+        let topic_count: usize =
+            subscriptions.iter().map(|it| self.survey.most_topics_of(it)).sum();
+        if topic_count > MOST_SUBSCRIBED_TOPICS {
+            step.events.push(format!(
+                "{:?} gets no new assignment, since its different subscriptions come to over \
+                 {MOST_SUBSCRIBED_TOPICS} topics; have its members subscribe alike, or split it",
+                self.id
+            ));
+            return;
+        }
         let topics: Vec<_> = subscriptions.iter().map(|it| self.survey.topics_of(it)).collect();
         // Ranges follow this order, and so stay put when a static member gets a new id.
         let mut members: Vec<_> = self.roster.members().iter().collect();

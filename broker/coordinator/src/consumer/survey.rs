@@ -104,6 +104,11 @@ impl Survey {
         roster.names().chain(roster.patterns().filter_map(|it| self.matches.get(it)).flatten())
     }
 
+    /// No fewer than `topics_of` gives, without listing them.
+    pub fn most_topics_of(&self, subscription: &Subscription) -> usize {
+        subscription.names.len() + self.matches.get(&subscription.pattern).map_or(0, BTreeSet::len)
+    }
+
     /// The existing topics in one subscription, each once and in order.
     pub fn topics_of(&self, subscription: &Subscription) -> Vec<TopicShape> {
         let matched = self.matches.get(&subscription.pattern).into_iter().flatten();

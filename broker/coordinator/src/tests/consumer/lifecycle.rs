@@ -285,3 +285,21 @@ fn a_static_member_that_missed_the_answer_to_its_join_may_join_again() {
     assert_eq!(reader.indexes(), [0, 1, 2, 3]);
     world.fail_over();
 }
+
+#[test]
+fn subscriptions_that_come_to_too_many_topics_get_no_assignment() {
+    let mut world = World::on(Bench::with([("group.consumer.assignment.interval.ms", "1000")]));
+    for number in 0..5000 {
+        let shape = TopicShape { id: Uuid::from_u128(100 + number), partition_count: 1 };
+        world.bench.catalog.topics.insert(format!("topic-{number}").leak(), shape);
+    }
+    let mut readers: Vec<_> =
+        (0..201).map(|it| Reader::new(&it.to_string()).with_pattern(".*")).collect();
+    for reader in &mut readers {
+        reader.request.subscribed_topic_names = Some(vec![reader.request.member_id.clone().into()]);
+        world.beat(reader).unwrap();
+    }
+    world.bench.pass(1000);
+    world.beat(&mut readers[0]).unwrap();
+    assert_eq!(world.state(), ("Assigning".into(), 201));
+}
