@@ -197,17 +197,18 @@ impl Identity {
         let version = value("version").and_then(|version| version.parse().ok());
         Error::check_version(&path, version.ok_or_else(unreadable)?)?;
         let found = value("node.id").and_then(|id| id.parse().ok()).ok_or_else(unreadable)?;
-        if found != node_id {
-            return Err(Error::OtherNode { path: directory.to_owned(), found, expected: node_id });
-        }
         let id = |text| parse_id_text(text).ok_or_else(unreadable);
+        let cluster_id = value("cluster.id").map(id).transpose()?;
+        if found != node_id {
+            let path = directory.to_owned();
+            return Err(Error::OtherNode { path, found, cluster_id, expected: node_id });
+        }
         let disk_id = id(value("disk.id").unwrap_or_default())?;
         let mut roster = Roster::of_one(disk_id);
         if let Some(members) = value("broker.disks") {
             roster.broker_disk_id = id(value("broker.disk.id").unwrap_or_default())?;
             roster.members.extend(members.split(',').map(id).collect::<Result<Vec<_>, _>>()?);
         }
-        let cluster_id = value("cluster.id").map(id).transpose()?;
         Ok(Some(Self { node_id, disk_id, cluster_id, roster }))
     }
 

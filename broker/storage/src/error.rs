@@ -22,10 +22,11 @@ pub enum Error {
     KafkaDirectory(PathBuf),
 
     #[error(
-        "{path} belongs to node {found}, but this is node {expected}; \
-         correct node.id, or choose another directory"
+        "{path} belongs to node {found}{}, but this is node {expected}; \
+         mount this node's own directory, or correct node.id",
+        .cluster_id.map(|id| format!(" of cluster {}", id_text(id))).unwrap_or_default()
     )]
-    OtherNode { path: PathBuf, found: NodeId, expected: NodeId },
+    OtherNode { path: PathBuf, found: NodeId, cluster_id: Option<Uuid>, expected: NodeId },
 
     #[error(
         "{path} belongs to cluster {}, not to cluster {}; \
