@@ -241,12 +241,13 @@ impl Brokers {
             Request::Elect(election, partitions) => partitions.iter().for_each(|id| {
                 let partition = self.partition(id);
                 let first = partition.replicas[0];
-                partition.leader = Some(first);
                 if *election == Election::Unclean {
-                    assert_eq!(std::mem::replace(&mut partition.isr, vec![first]), [0; 0]);
+                    assert_eq!(partition.leader.replace(first), None);
+                    partition.isr = vec![first];
                     self.lost.push(id.clone());
+                } else if partition.isr.contains(&first) {
+                    partition.leader = Some(first);
                 }
-                assert!(self.partition(id).isr.contains(&first));
             }),
             Request::AddVoter { id, directory_id, .. } => {
                 assert_eq!(self.voters.insert(*id, directory_id.as_u128()), None);

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::world::{World, story};
+use super::world::{World, pool, story};
 use crate::State;
 use crate::cluster::Kind;
 
@@ -58,9 +58,15 @@ fn a_rack_is_the_users_or_else_the_nodes() {
 #[test]
 fn no_value_adds_a_line_and_every_key_of_the_operators_is_refused() {
     let mut world = World::new();
-    world.set("zookeeper.sync.time.ms", json!(1));
-    world.set("klamm.journal.bytes", json!("1048576\nnode.id=7"));
-    world.expect(State::Stalled, "InvalidSetting", "klamm.journal.bytes");
+    // A controller's overrides are the only free text that gets into a file.
+    let rack = "a\nnode.id=7";
+    let overrides = json!([{"nodes": [1000], "properties": {"broker.rack": rack}}]);
+    world.config.as_mut().unwrap().spec.overrides = serde_json::from_value(overrides).unwrap();
+    world.edit(json!({"controllers": pool(1)}));
+    world.settle();
+    world.create_pods();
+    let settings = world.settings_of("demo-controller-0");
+    assert_eq!((settings.node_id, settings.broker_rack.as_deref()), (1000, Some(rack)));
 
     let mut world = World::new();
     world.config.as_mut().unwrap().spec = Default::default();

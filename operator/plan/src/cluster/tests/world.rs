@@ -225,17 +225,15 @@ impl World {
         }
     }
 
-    /// A pod that is ready goes through the budget, and only while all the others are ready too.
+    /// A pod that is ready goes through the budget, while every node with data or a vote is ready.
     fn assert_dispensable(&self, pod: &str, manner: Manner) {
-        if self.node_of(pod).is_some_and(|id| self.brokers.is_ready(id)) {
-            let is_ready =
-                |pod: &String| self.node_of(pod).is_some_and(|it| self.brokers.is_ready(it));
-            let has_served = crate::cluster::pods::is_ready(&self.all::<Pod>(Kind::Pod)[pod]);
-            let is_safe = manner == Manner::Evict
-                && self.disruptions_allowed() > 0
-                && self.all::<Value>(Kind::Pod).keys().all(is_ready);
-            assert!(is_safe || !has_served, "{pod} was stopped after {:?}", self.steps);
-        }
+        let is_ready = self.node_of(pod).is_some_and(|id| self.brokers.is_ready(id))
+            && crate::cluster::pods::is_ready(&self.all::<Pod>(Kind::Pod)[pod]);
+        let holders = self.brokers.partitions().flat_map(|partition| &partition.replicas);
+        let is_safe = manner == Manner::Evict
+            && self.disruptions_allowed() > 0
+            && holders.chain(self.brokers.voters.keys()).all(|id| self.brokers.is_ready(*id));
+        assert!(is_safe || !is_ready, "{pod} was stopped after {:?}", self.steps);
     }
 
     /// A moment passes, in which everything but the operator takes a step.
