@@ -34,7 +34,9 @@ pub fn apply<'a>(desired: Desired<'a>, pass: &mut Pass) -> Option<Vec<Workload<'
     let workloads: Vec<_> = pools.into_iter().map(|pool| desired.workload(pool)).collect();
     pass.recorded.extend(workloads.iter().map(|workload| launch(desired, workload)));
     let sets = emptied.iter().filter_map(|pool| observed.child(Kind::StatefulSet, &pool.set));
-    let sets = sets.filter(|set| set.metadata.deletion_timestamp.is_none());
+    // Its claims may go with it, and a broker may have been given a replica at the last moment.
+    let is_over = desired.record.identity.departed.is_empty();
+    let sets = sets.filter(|set| is_over && set.metadata.deletion_timestamp.is_none());
     let delete =
         |set: &DynamicObject| Step::delete(Kind::StatefulSet, &set.metadata, Manner::Plain);
     pass.recorded.extend(sets.map(|set| vec![delete(set)]));

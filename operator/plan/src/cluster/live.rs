@@ -15,7 +15,7 @@ use super::{Kafka, Report, Request};
 use crate::Verdict;
 use crate::settings::{BrokerSettings, CORDON, RACK, needs_restart};
 
-/// Tells whether the brokers that answered have all of them already.
+/// Tells whether the brokers that answered have their racks and cordons, which moves depend on.
 pub fn apply(scene: &Scene, kafka: &Kafka, settings: &BrokerSettings, pass: &mut Pass) -> bool {
     let identity = &mut pass.record.identity;
     let mut shared = settings.shared.clone();
@@ -47,7 +47,7 @@ pub fn apply(scene: &Scene, kafka: &Kafka, settings: &BrokerSettings, pass: &mut
         let message = format!("changing {} on the running brokers", listed(&keys));
         pass.report(Verdict::reconciling("Applying", message));
     }
-    keys.is_empty()
+    !keys.contains(RACK) && !keys.contains(CORDON)
 }
 
 pub fn is_cordoned(report: &Report) -> bool {

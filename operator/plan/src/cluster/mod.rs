@@ -100,6 +100,7 @@ fn within_limits(
         .and(claims::none_is_foreign(&scene, &pass.record));
     disks.unwrap_or_else(|refusal| pass.report(refusal));
     checks::spec_fits(&scene)?;
+    growth::grow(&scene, pass);
     let settings = settings(&scene).inspect_err(|_| launch::keep_running(&scene, &stored, pass))?;
     decide(&mut scene, &settings, pass);
 
@@ -131,7 +132,6 @@ fn decide(scene: &mut Scene, settings: &BrokerSettings, pass: &mut Pass) {
     let desired = Desired { scene, record: &record, settings };
     pass.status.image = Some(desired.image().to_owned());
     let workloads = launch::apply(desired, pass);
-    growth::grow(scene, pass);
     if desired.is_stopped() {
         pass.record.work.owes_elections = true;
         return pass.report(health::stopping(scene));
@@ -139,11 +139,12 @@ fn decide(scene: &mut Scene, settings: &BrokerSettings, pass: &mut Pass) {
 
     recovery::recover(scene, pass);
     // A pod deleted before its StatefulSet has caught up would return with the old template.
-    let wait = workloads.and_then(|workloads| {
+    if workloads.is_some() {
         replace::advance(scene, pass);
-        shrink::advance(scene, pass);
-        roll::advance(desired, &workloads, pass)
-    });
+    }
+    // Whatever the StatefulSets' state, or a pool whose set is refused could never be taken back.
+    shrink::advance(scene, pass);
+    let wait = workloads.and_then(|workloads| roll::advance(desired, &workloads, pass));
     health::judge(scene, pass);
     wait.into_iter().for_each(|wait| pass.report(wait));
 

@@ -110,9 +110,16 @@ pub fn trouble(name: &str, pod: &Pod, excuse: Option<&str>, now: Timestamp) -> V
     Verdict::reconciling(NOT_READY, format!("pod {name} is not ready yet{excuse}"))
 }
 
+pub fn has_process(pod: &Pod) -> bool {
+    container(pod).is_some_and(is_running)
+}
+
+fn is_running(container: &ContainerStatus) -> bool {
+    container.state.as_ref().is_some_and(|state| state.running.is_some())
+}
+
 fn keeps_crashing(container: &ContainerStatus) -> bool {
-    let is_running = container.state.as_ref().is_some_and(|state| state.running.is_some());
-    container.restart_count >= CRASH_LOOP_RESTARTS && !is_running
+    container.restart_count >= CRASH_LOOP_RESTARTS && !is_running(container)
 }
 
 fn last_words(container: &ContainerStatus) -> &str {

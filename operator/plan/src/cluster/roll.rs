@@ -25,7 +25,10 @@ pub fn advance(desired: Desired, workloads: &[Workload], pass: &mut Pass) -> Opt
     let controller = scene.kafka.as_ref().ok().and_then(|kafka| kafka.quorum.leader);
     // The active controller goes last, so that the quorum elects only once.
     let order = |(node, pod): &(Node, &Pod)| {
-        (!pods::is_broken(pod), node.is_ready(), Some(node.id) == controller, Reverse(node.id))
+        let is_broken = pods::is_broken(pod);
+        // A broken pod that serves waits for the guard, and so for every one that does not.
+        let urgency = (!is_broken, is_broken && may_serve(scene, *node, pod));
+        (urgency, node.is_ready(), Some(node.id) == controller, Reverse(node.id))
     };
     let all = workloads.iter().flat_map(|workload| outdated(desired, workload));
     let (node, pod) = all.min_by_key(order)?;
@@ -71,14 +74,21 @@ fn outdated<'a>(desired: Desired<'a>, workload: &Workload<'a>) -> Vec<(Node<'a>,
 /// Waiting for a broken pod to heal would keep a revert from working. But one that has never been
 /// ready may be catching up, and in the ISR of most of its partitions already.
 fn mend(scene: &Scene, node: Node, pod: &Pod, pass: &Pass) -> Result<Step, Verdict> {
-    let serves = scene.kafka.as_ref().is_ok_and(|kafka| kafka.is_live(node.id));
-    let allowed = if serves {
+    let allowed = if may_serve(scene, node, pod) {
         guard::may_stop(scene, pass, &[node.id]).map(drop)
     } else {
         guard::nothing_else_stops(scene, pass)
     };
     allowed.map_err(|cause| wait(node, cause))?;
     Ok(Step::delete(Kind::Pod, &pod.metadata, Manner::Plain))
+}
+
+/// Brokers that are ready and do not answer may well have this one in their ISRs.
+fn may_serve(scene: &Scene, node: Node, pod: &Pod) -> bool {
+    match scene.kafka {
+        Ok(kafka) => kafka.is_live(node.id),
+        Err(_) => pods::has_process(pod) && scene.brokers().any(|other| other.is_ready()),
+    }
 }
 
 fn restart(scene: &Scene, node: Node, pass: &mut Pass) -> Result<Step, Verdict> {

@@ -105,6 +105,9 @@ fn removal(
         return Err(format!("broker {id} votes until it has been drained"));
     }
     let down = surplus.filter(|other| !kafka.follows(other)).map(|other| other.id);
-    guard::may_stop(scene, pass, &Vec::from_iter(down.chain([id])))?;
+    // An empty leaver that is down may itself be waiting for this voter to go.
+    let needed = &kafka.holders() | &kafka.voters();
+    let idle = scene.leaving().into_iter().filter(|leaver| !needed.contains(leaver));
+    guard::may_stop(scene, pass, &Vec::from_iter(down.chain(idle).chain([id])))?;
     Ok(Request::RemoveVoter { id, directory_id: voter.directory_id })
 }

@@ -188,6 +188,15 @@ fn claims_grow_under_running_pods_and_never_shrink() {
 }
 
 #[test]
+fn claims_grow_without_a_valid_config() {
+    let mut world = World::running();
+    world.set("num.partitions", json!("many"));
+    world.edit(json!({"brokers": {"storage": {"size": "20Gi"}}}));
+    world.expect(State::Stalled, "InvalidSetting", "");
+    assert_eq!(sizes(&world), ["20Gi"; 3]);
+}
+
+#[test]
 fn a_class_that_cannot_expand_is_named_and_replacing_gets_round_it() {
     story(json!({"brokers": {"storage": {"className": FIXED_CLASS}}}), |world| {
         world.edit(json!({"brokers": {"storage": {"size": "20Gi"}}}));

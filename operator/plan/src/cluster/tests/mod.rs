@@ -6,6 +6,7 @@ mod disks;
 mod founding;
 mod kubernetes;
 mod moves;
+mod overlaps;
 mod quorum;
 mod random;
 mod replacing;
