@@ -96,6 +96,10 @@ fn features_change_together_within_their_levels_and_in_the_stated_direction() {
         assert_eq!(update(&[to(high + 1, false)], false), (refused, high));
         assert_eq!(update(&[to(low - 1, true)], false), (refused, high));
         assert_eq!(update(&[to(low, true), unknown], false), (refused, high));
+        if *name == "kraft.version" {
+            assert_eq!(update(&[to(low, true)], false), (refused, high));
+            continue;
+        }
         assert_eq!(update(&[to(low, true)], true), (Ok(()), high));
         if low < high {
             assert_eq!(update(&[to(low, false)], false), (refused, high));
