@@ -14,6 +14,7 @@ use klamm_metadata::FormatError;
 use klamm_protocol::NodeId;
 pub use klamm_quorum::{Address, Progress, Reader, Roster, StartError, VoterChange};
 pub use session::{Home, Registration, Session};
+pub use settings::expected_cluster_id;
 
 /// Why this process must exit.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

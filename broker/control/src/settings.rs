@@ -41,7 +41,8 @@ pub fn shutdown_patience(config: &BrokerConfig) -> Duration {
     Duration::from_millis(retries.saturating_mul(backoff_ms)).max(session_timeout(config))
 }
 
-pub fn cluster_id(config: &BrokerConfig) -> Option<Uuid> {
+/// The only cluster that this node may join, if its settings name one.
+pub fn expected_cluster_id(config: &BrokerConfig) -> Option<Uuid> {
     parse_id_text(config.klamm_cluster_id.as_deref()?)
 }
 

@@ -42,7 +42,8 @@ pub async fn run(
     stop: CancellationToken,
 ) -> Result<(), Error> {
     let config = Arc::new(config);
-    let directories = Directories::open(&host, &config.log_dirs, config.node_id).await?;
+    let expected = klamm_control::expected_cluster_id(&config);
+    let directories = Directories::open(&host, &config.log_dirs, config.node_id, expected).await?;
     let directory = directories.for_quorum().clone();
     let listeners = connection::listen(&host, &config).await?;
     let controller = start_controller(&host, &config, &directory).await?;

@@ -18,8 +18,14 @@ pub struct Directories {
 }
 
 impl Directories {
-    /// Opens or creates each of `paths`, of which there must be at least one.
-    pub async fn open(host: &Host, paths: &[PathBuf], node_id: NodeId) -> Result<Self, Error> {
+    /// Opens or creates each of `paths`, of which there must be at least one. A directory of
+    /// another cluster than `expected` is refused before anything in it is written.
+    pub async fn open(
+        host: &Host,
+        paths: &[PathBuf],
+        node_id: NodeId,
+        expected: Option<Uuid>,
+    ) -> Result<Self, Error> {
         let mut all: Vec<DataDirectory> = Vec::new();
         for path in paths {
             let directory = DataDirectory::open(host, path, node_id).await?;
@@ -43,7 +49,7 @@ impl Directories {
         let cluster_id = directories.cluster_id();
         for used in directories.all.iter().filter(|one| one.cluster_id().is_some()) {
             // This writes nothing, and refuses a directory of another cluster.
-            used.join(cluster_id.unwrap_or_default()).await?;
+            used.join(expected.or(cluster_id).unwrap_or_default()).await?;
         }
         // Before a new directory takes a log. A lost one stays listed until the controller knows.
         directories.enrol(members).await?;

@@ -30,7 +30,7 @@ pub enum Error {
 
     #[error(
         "{path} belongs to cluster {}, not to cluster {}; \
-         correct the controllers' addresses, or choose another directory",
+         mount this cluster's own directory, or correct klamm.cluster.id and the controllers' addresses",
         id_text(*.found), id_text(*.expected)
     )]
     OtherCluster { path: PathBuf, found: Uuid, expected: Uuid },

@@ -66,7 +66,7 @@ impl Controller {
             disk_id,
             directory: quorum_path,
             voters: settings::voters(config),
-            expected_cluster_id: settings::cluster_id(config).or(cluster_id),
+            expected_cluster_id: settings::expected_cluster_id(config).or(cluster_id),
             recover_from: config.klamm_recover_from.clone(),
             snapshot_interval_entries: QuorumOptions::SNAPSHOT_INTERVAL_ENTRIES,
         };

@@ -99,7 +99,7 @@ impl Shared {
             route: watch::Sender::default(),
             troubles: Mutex::default(),
             session_timeout_ms: AtomicU64::new(settings::session_timeout(config).as_millis() as u64),
-            expected_cluster_id: settings::cluster_id(config).or(cluster_id),
+            expected_cluster_id: settings::expected_cluster_id(config).or(cluster_id),
             in_flight: Semaphore::new(MAX_CALLS_IN_FLIGHT),
         }
     }

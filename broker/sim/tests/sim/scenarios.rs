@@ -54,7 +54,7 @@ fn an_acknowledged_write_outlives_its_leader_and_a_power_cut() {
     }
     cluster.recover();
     assert_eq!(cluster.isr(orders), [A, B, C]);
-    assert!(!doomed.is_answered());
+    doomed.expect_never_acked();
     for node in [A, B, C] {
         assert_eq!(cluster.log_on(node, orders), ["paid", "shipped"]);
     }

@@ -34,7 +34,7 @@ struct World {
 
 async fn open(machine: &Machine, names: &[&str]) -> Result<Stores, Error> {
     let paths: Vec<_> = names.iter().map(PathBuf::from).collect();
-    let directories = Directories::open(&machine.host, &paths, 1).await?;
+    let directories = Directories::open(&machine.host, &paths, 1, None).await?;
     Stores::open(&machine.host, &directories, machine.options.clone()).await
 }
 

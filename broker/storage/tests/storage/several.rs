@@ -10,7 +10,7 @@ use crate::rig::{Machine, append_at, partition};
 
 async fn open(machine: &Machine, names: &[&str]) -> Result<Directories, Error> {
     let paths: Vec<_> = names.iter().map(PathBuf::from).collect();
-    Directories::open(&machine.host, &paths, 1).await
+    Directories::open(&machine.host, &paths, 1, None).await
 }
 
 /// Starts the stores, lets `act` use them, and stops them cleanly.
