@@ -44,6 +44,10 @@ pub fn evict(scene: &Scene, node: Node) -> Result<Step, String> {
     let pod = node.pod.ok_or_else(|| format!("pod {} is missing", node.pod_name()))?;
     let name = scene.layout.budget();
     let budget = scene.observed.child(Kind::Budget, &name).filter(|budget| is_seen(budget));
+    // An eviction that was cut short has taken the budget for this pod, and keeps it for two minutes.
+    if budget.is_some_and(|it| it.data["status"]["disruptedPods"].get(node.pod_name()).is_some()) {
+        return Ok(Step::delete(Kind::Pod, &pod.metadata, Manner::Plain));
+    }
     let allowed = budget.and_then(|budget| budget.data["status"]["disruptionsAllowed"].as_i64());
     if allowed < Some(node.is_ready().into()) {
         return Err(format!("PodDisruptionBudget {name} allows no disruption yet"));

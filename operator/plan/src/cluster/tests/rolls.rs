@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::kubernetes::{BAD_IMAGE, FATAL_THREADS};
 use super::world::{World, story};
 use crate::State;
-use crate::cluster::Kind;
+use crate::cluster::{Kind, Layout, Step, plan};
 
 fn changed_image() -> World {
     let mut world = World::running();
@@ -352,4 +352,31 @@ fn a_slow_roll_does_not_use_up_the_patience_for_a_missing_pod() {
         let verdict = world.pass().1;
         assert_eq!((verdict.state, verdict.reason), (State::Reconciling, "PodMissing"));
     }
+}
+
+#[test]
+fn an_eviction_that_was_cut_short_is_finished_only_for_the_pod_that_has_the_budget() {
+    let evicts = |step: &Step| step.to_string() == "evict Pod demo-broker-2";
+    let mut world = changed_image();
+    for _ in 0..10 {
+        if !world.plan().steps().any(evicts) {
+            world.pass();
+            world.tick();
+        }
+    }
+    let stops = |disrupted: &str| {
+        let layout = Layout { cluster: &world.cluster, environment: &world.environment };
+        let mut observed = world.observe(layout);
+        let budget = observed.children.get_mut(&(Kind::Budget, "demo-nodes".into())).unwrap();
+        let pods = json!({disrupted: world.now.to_string()});
+        budget.data["status"] = json!({"disruptionsAllowed": 0, "disruptedPods": pods});
+        for question in plan(layout, &observed, world.now).1 {
+            world.brokers.answer(observed.kafka.as_mut().unwrap(), question);
+        }
+        let (plan, _) = plan(layout, &observed, world.now);
+        let steps = plan.steps().map(Step::to_string);
+        steps.filter(|step| step.contains(" Pod ")).collect::<Vec<_>>()
+    };
+    assert_eq!(stops("demo-broker-2"), ["delete Pod demo-broker-2"]);
+    assert!(stops("demo-broker-0").is_empty());
 }

@@ -142,7 +142,7 @@ impl World {
         self.wishes.get_or_insert_default().insert(topic.into(), wish);
     }
 
-    fn observe(&self, layout: Layout) -> Observed {
+    pub fn observe(&self, layout: Layout) -> Observed {
         let children = Kind::CHILDREN.into_iter().flat_map(|kind| {
             let listed = self.all::<DynamicObject>(kind).into_iter();
             listed.map(move |(name, one)| ((kind, name), DynamicObject { types: None, ..one }))
