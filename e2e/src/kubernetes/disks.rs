@@ -184,16 +184,16 @@ pub fn a_disk_from_another_cluster_is_refused_and_left_untouched(
     let foreign = namespace.volume("other-broker-0")?;
 
     orders.safely(|| {
-        swap_disks(namespace, &["demo-broker-2"], |volume| {
+        swap_disks(namespace, &["demo-broker-0"], |volume| {
             Command::new("cp").arg("--archive").arg(foreign.join(".")).arg(volume).text().map(drop)
         })?;
-        namespace.await_stalled(CLUSTER, &["demo-broker-2", &foreign_id])?;
-        let volume = namespace.volume("demo-broker-2")?;
+        namespace.await_stalled(CLUSTER, &["demo-broker-0", &foreign_id])?;
+        let volume = namespace.volume("demo-broker-0")?;
         let compared =
             Command::new("diff").args(["--recursive", "--brief"]).args([&foreign, &volume]).text();
         compared.context("the foreign disk was changed")?;
 
-        namespace.request("replace", "2")?;
+        namespace.request("replace", "0")?;
         namespace.await_ready(CLUSTER).map(drop)
     })
 }

@@ -16,8 +16,8 @@ use crate::wait::{self, PATIENCE};
 /// Drains all the brokers' nodes at once, and gives each back when its drain ends.
 fn drain_every_node(namespace: &Namespace) -> Result<()> {
     let drain = |node: String| {
-        // The client and the operator would have nowhere to go.
-        let drain = format!("drain {node} --pod-selector klamm.dev/cluster --timeout 4m");
+        // Only these brokers: the client and the operator would have nowhere to go.
+        let drain = format!("drain {node} --pod-selector drained={} --timeout 4m", namespace.name);
         let drained = namespace.kubectl(&drain).text();
         namespace.kubectl("uncordon").arg(&node).text().and(drained).map(drop)
     };
@@ -34,7 +34,8 @@ fn drain_every_node(namespace: &Namespace) -> Result<()> {
 
 pub fn drains_take_one_broker_at_a_time(namespace: &Namespace) -> Result<()> {
     platform::need_own_nodes()?;
-    let orders = found(namespace, json!({}))?;
+    let template = json!({"labels": {"drained": namespace.name}});
+    let orders = found(namespace, json!({"brokers": {"podTemplate": template}}))?;
     orders.safely(|| {
         // So that a pod runs for a while before it is in sync.
         orders.throttle_catch_up(20_000)?;

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::kafka::{BROKER_CONFIG, CLUSTER, JOURNAL_BYTES, create_topic, found};
+use super::kafka::{BROKER_CONFIG, CLUSTER, create_topic, found};
 use super::namespace::{CONVERGENCE, Namespace, hold, holding, mentions, text};
 use super::platform;
 use super::pods::{Disruptions, broker_pod, is_ready};
@@ -82,15 +82,16 @@ pub fn a_pod_template_waits_for_its_window(namespace: &Namespace) -> Result<()> 
 }
 
 pub fn a_bad_change_stops_one_pod_and_its_revert_heals_it(namespace: &Namespace) -> Result<()> {
-    let orders = found(namespace, json!({}))?;
+    let orders = found(namespace, json!({"brokers": {"replicas": 4}}))?;
     let image = |image: Value| json!({"image": image});
     let resources = |resources: Value| json!({"brokers": {"resources": resources}});
-    let journal = |bytes: u64| json!({"properties": {"klamm.journal.bytes": bytes}});
+    let patience =
+        |ms: Value| json!({"properties": {"initial.broker.registration.timeout.ms": ms}});
     let mistakes = [
         (CLUSTER, image(json!("localhost/klamm-broker:missing")), image(json!(null)), "image"),
         (CLUSTER, resources(json!({"requests": {"cpu": 5000}})), resources(json!(null)), "cpu"),
-        // It is valid, but no disk here is that large.
-        (BROKER_CONFIG, journal(1 << 50), journal(JOURNAL_BYTES), "journal"),
+        // Valid, but the broker that does not vote gives up before anyone can answer it.
+        (BROKER_CONFIG, patience(json!(1)), patience(json!(null)), "crashing"),
     ];
     orders.safely(|| {
         for (object, mistake, revert, word) in mistakes {
