@@ -134,7 +134,7 @@ async fn reconcile<R: Reconciler>(
         }
     }
 
-    let (mut status, verdict) = (plan.status, failure.unwrap_or(plan.verdict));
+    let (mut status, verdict) = (plan.status, plan.verdict.with_failure(failure));
     let generation = resource.meta().generation.unwrap_or_default();
     *R::progress(&mut status) =
         verdict.progress(generation, R::progress(&mut previous), Timestamp::now());

@@ -43,6 +43,18 @@ impl Verdict {
         Self { state: State::Stalled, reason, message: message.into(), recheck: None }
     }
 
+    /// A step that failed must not hide what somebody has to act on.
+    pub fn with_failure(self, failure: Option<Self>) -> Self {
+        match failure {
+            Some(failure) if self.state == State::Stalled => Self {
+                message: format!("{}. Also: {}", self.message, failure.message),
+                recheck: Some(self.recheck_after().min(failure.recheck_after())),
+                ..self
+            },
+            failure => failure.unwrap_or(self),
+        }
+    }
+
     /// Brokers cannot be watched, so they are asked again after this long.
     pub fn recheck_after(&self) -> Duration {
         self.recheck.unwrap_or(Duration::from_secs(match self.state {
@@ -103,6 +115,15 @@ pub fn has_outlasted(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_failed_step_replaces_any_verdict_but_a_stall() {
+        let failure = Verdict::reconciling("Retrying", "timed out");
+        assert_eq!(Verdict::ready("fine").with_failure(Some(failure.clone())), failure);
+        let both = Verdict::stalled("Bad", "fix it").with_failure(Some(failure.clone()));
+        assert_eq!((both.reason, &*both.message), ("Bad", "fix it. Also: timed out"));
+        assert_eq!(both.recheck_after(), failure.recheck_after());
+    }
 
     #[test]
     fn conditions_change_only_with_the_verdict() {

@@ -15,8 +15,17 @@ use super::{Kafka, Report, Request};
 use crate::Verdict;
 use crate::settings::{BrokerSettings, CORDON, RACK, needs_restart};
 
+/// A recovery of the quorum sets it, and only a person may lift it.
+const CLEANUP_PAUSED: &str = "klamm.cleanup.paused";
+
 /// Tells whether the brokers that answered have their racks and cordons, which moves depend on.
 pub fn apply(scene: &Scene, kafka: &Kafka, settings: &BrokerSettings, pass: &mut Pass) -> bool {
+    if kafka.shared_settings.get(CLEANUP_PAUSED).is_some_and(|value| value == "true") {
+        pass.status.warnings.push(format!(
+            "retention and compaction are paused; check the topics' settings, and then remove the \
+             dynamic setting {CLEANUP_PAUSED}"
+        ));
+    }
     let identity = &mut pass.record.identity;
     let mut shared = settings.shared.clone();
     shared.retain(|key, _| !needs_restart(key) && key != RACK);

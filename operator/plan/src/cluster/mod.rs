@@ -89,6 +89,7 @@ fn within_limits(
     pass.record = Record::find(layout, observed)?;
     let stored = pass.record.clone();
     pass.record.identity.learn(observed);
+    shrink::start_over_if_unfounded(layout, observed, &mut pass.record.identity);
     let pools = members::enrol(layout, observed, &mut pass.record);
     let known_pools = pools.as_ref().cloned().unwrap_or_else(|_| layout.pools());
     protections.extend(volumes::protect(layout, observed, &known_pools, &stored.identity));

@@ -35,6 +35,8 @@ impl Desired<'_> {
             pool.spec.pod_template.clone().unwrap_or_default(),
             listeners,
             self.record.identity.restart,
+            // A founder reads the list of founders only as it starts.
+            self.record.identity.false_starts,
         ]))
     }
 

@@ -1,6 +1,6 @@
 //! Reading a pod's state.
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+use k8s_openapi::api::core::v1::{ContainerStatus, PersistentVolumeClaim, Pod, PodCondition};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
@@ -54,6 +54,24 @@ pub fn unschedulable(pod: &Pod) -> Option<&PodCondition> {
 pub fn unready_since(pod: &Pod) -> Option<&Time> {
     let since = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
     since.or(pod.metadata.creation_timestamp.as_ref())
+}
+
+/// Whether no container can have run on the claim: it has no volume, or its first pod has yet to start.
+pub fn has_never_run(pod: Option<&Pod>, claim: Option<&PersistentVolumeClaim>) -> bool {
+    let bound =
+        claim.filter(|claim| claim.spec.as_ref().is_some_and(|it| it.volume_name.is_some()));
+    let Some(claim) = bound else { return true };
+    pod.is_some_and(|pod| {
+        let made = pod
+            .metadata
+            .creation_timestamp
+            .as_ref()
+            .zip(claim.metadata.creation_timestamp.as_ref());
+        // A StatefulSet makes the two together, though a second may turn between them.
+        made.is_some_and(|(pod, claim)| pod.0.duration_since(claim.0).as_secs() <= 1)
+            && container(pod).is_none_or(|container| container.restart_count == 0)
+            && (unschedulable(pod).is_some() || cannot_pull(pod))
+    })
 }
 
 /// Whether the pod has never been ready, or keeps crashing. One that has served and is down for a

@@ -46,6 +46,8 @@ pub struct Identity {
     pub pools: BTreeMap<String, Members>,
     /// The founders, and later the voters as last seen.
     pub voters: BTreeSet<NodeId>,
+    /// How often the founders were changed before they had founded anything.
+    pub false_starts: u32,
     /// Whether the first brokers of each pool have the controller role.
     pub brokers_may_vote: bool,
     /// Brokers that have left their pool, and are still to be unregistered.

@@ -1,17 +1,50 @@
 //! The one code path that lowers a pool's size. A node goes only once it has neither a replica nor
 //! a vote: `live.rs` cordons it, `moves` drains it, and `voters.rs` takes it out of the quorum.
 
+use std::collections::BTreeSet;
+
 use klamm_protocol::NodeId;
 
 use super::pass::Pass;
-use super::pool::is_broker;
+use super::pool::{DATA_VOLUME, is_broker};
+use super::record::{Identity, Members};
 use super::scene::Scene;
 use super::text::listed;
-use super::{Kafka, Replicas, Request, guard, live};
+use super::{Kafka, Kind, Layout, Observed, Replicas, Request, guard, live, pods, volumes, voters};
 use crate::Verdict;
 use crate::refusal::Refusal;
 
 const REMOVING: &str = "RemovingNodes";
+
+/// Founding takes every founder. While one has never run, there is neither data nor a quorum, and no
+/// broker could ever say so. Then the cluster starts over from its spec.
+pub fn start_over_if_unfounded(layout: Layout, observed: &Observed, identity: &mut Identity) {
+    let has_never_run = |(name, members): (&String, &Members)| {
+        let founders = identity.voters.range(members.first_id..members.first_id + members.size);
+        let mut pods =
+            founders.map(|id| format!("{}-{name}-{}", layout.name(), id - members.first_id));
+        pods.any(|pod| {
+            let claim = observed.claims.get(&format!("{DATA_VOLUME}-{pod}"));
+            pods::has_never_run(observed.pods.get(&pod), claim)
+        })
+    };
+    if identity.cluster_id.is_some()
+        || volumes::disks(layout, observed).any(|(kind, _)| kind == Kind::Volume)
+        || !identity.pools.iter().any(has_never_run)
+    {
+        return;
+    }
+    let pools = layout.pools();
+    let has_new_founders = voters::wanted(&pools, &BTreeSet::new()) != identity.voters;
+    for (name, members) in &mut identity.pools {
+        let wanted = pools.iter().find(|pool| pool.name == *name).filter(|_| !has_new_founders);
+        members.size = members.size.min(wanted.map_or(0, |pool| pool.wanted));
+    }
+    if has_new_founders {
+        identity.voters.clear();
+        identity.false_starts += 1;
+    }
+}
 
 /// Brokers that cannot all be drained stay as they are: not cordoned, and with their votes.
 pub fn hold_if_impossible(scene: &mut Scene, pass: &mut Pass) {

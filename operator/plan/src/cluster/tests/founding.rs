@@ -37,6 +37,32 @@ fn a_cluster_is_founded_though_the_operator_is_killed_after_every_step() {
 }
 
 #[test]
+fn a_cluster_is_scaled_down_before_it_is_founded_only_if_a_founder_has_never_run() {
+    for (pod_made, pods_left) in [("2030-01-01T00:00:01Z", 1), ("2030-01-01T00:05:00Z", 3)] {
+        let mut world = World::new();
+        world.settle();
+        world.create_pods();
+        world.start_containers();
+        for id in 0..2 {
+            world.set_container(&format!("demo-broker-{id}"), json!({"state": {"running": {}}}));
+        }
+        let claim = world.get(Kind::Claim, "data-demo-broker-2");
+        claim["metadata"]["creationTimestamp"] = json!("2030-01-01T00:00:00Z");
+        let pod = world.get(Kind::Pod, "demo-broker-2");
+        pod["metadata"]["creationTimestamp"] = json!(pod_made);
+        pod["status"]["conditions"][0] = json!({"type": "PodScheduled", "status": "False"});
+
+        world.scale(1);
+        let restarts = world.restarts();
+        world.create_pods();
+        assert_eq!(world.all::<Value>(Kind::Pod).len(), pods_left);
+        assert_eq!(restarts.len(), usize::from(pods_left == 1));
+        world.expect_ready();
+        assert_eq!(world.voters(), [0]);
+    }
+}
+
+#[test]
 fn manifests_have_only_fields_that_kubernetes_knows() {
     fn check<T: Serialize + DeserializeOwned>(world: &World, kind: Kind) {
         let typed = world.all::<T>(kind);

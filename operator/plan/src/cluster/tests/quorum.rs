@@ -102,5 +102,8 @@ fn a_lost_quorum_is_recovered_only_with_the_value_that_the_status_names() {
         world.expect_ready();
         assert_eq!(world.voters(), [0, 1, 2]);
         assert_eq!(world.take_restarts(), ["demo-broker-2"]);
+        let shared = world.brokers.settings.entry(None).or_default();
+        shared.insert("klamm.cleanup.paused".into(), "true".into());
+        world.expect(State::Ready, "Reconciled", "retention and compaction are paused");
     });
 }
