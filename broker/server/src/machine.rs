@@ -7,7 +7,7 @@ use klamm_host::{Clock, Entropy};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-const MOST_BUDGET_BYTES: u64 = 256 << 20;
+pub const MOST_BUDGET_BYTES: u64 = 256 << 20;
 const MOST_NETWORK_THREADS: usize = 8;
 
 pub struct RealClock;
@@ -48,11 +48,11 @@ pub fn raise_open_file_limit() -> Option<u64> {
     getrlimit(Resource::Nofile).current
 }
 
-/// A quarter of the limit: the rest is for requests, connections and the page cache.
+/// An eighth of the limit: the rest is for requests, connections and the page cache.
 pub fn memory_budget_bytes() -> u64 {
     let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let limit_bytes = memory_limit_bytes(Path::new("/sys/fs/cgroup"), &membership);
-    (limit_bytes.unwrap_or(u64::MAX) / 4).min(MOST_BUDGET_BYTES)
+    (limit_bytes.unwrap_or(u64::MAX) / 8).min(MOST_BUDGET_BYTES)
 }
 
 /// The tightest limit on this process's cgroup or one above it, in either version of cgroups.

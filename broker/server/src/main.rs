@@ -3,6 +3,7 @@
 //! This crate owns the process: its arguments, threads, signals, logs and HTTP endpoint. All broker
 //! logic is in `klamm-node`, which the simulator runs too. Read `serve.rs` first.
 
+mod allocator;
 mod arguments;
 mod disk;
 mod http;
@@ -18,10 +19,6 @@ use clap::Parser;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
-
-/// It keeps freed buffers for reuse, where glibc would unmap them and fault them in again.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The code with which clap, too, refuses a command line.
 const BAD_SETTINGS: u8 = 2;

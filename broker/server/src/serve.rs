@@ -11,9 +11,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::disk::RealDisk;
-use crate::http;
 use crate::machine::{self, RealClock, RealEntropy};
 use crate::net::RealNet;
+use crate::{allocator, http};
 
 /// Tokio's blocking threads only resolve names.
 const RESOLVER_THREADS: usize = 64;
@@ -23,6 +23,9 @@ pub fn until_stopped(mut config: BrokerConfig) -> Result<()> {
     config.set_machine_name(&machine::name());
     let open_files = machine::raise_open_file_limit();
     let memory_bytes = *config.klamm_memory_bytes.get_or_insert_with(machine::memory_budget_bytes);
+    if memory_bytes < machine::MOST_BUDGET_BYTES {
+        allocator::release_freed_memory_soon();
+    }
     let threads = *config.num_network_threads.get_or_insert_with(machine::network_threads);
     let (version, node) = (env!("CARGO_PKG_VERSION"), config.node_id);
     tracing::info!(version, node, threads, memory_bytes, open_files, "starting");
