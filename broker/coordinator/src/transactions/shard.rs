@@ -81,6 +81,7 @@ impl TransactionShard {
         value: Option<&[u8]>,
     ) -> Result<(), RecordError> {
         if let Some((id, transaction)) = records::read(key, value)? {
+            check_id(id).map_err(|_| RecordError::Malformed)?;
             self.remove(id);
             if let Some(transaction) = transaction {
                 self.insert(step, id, transaction, None);

@@ -252,3 +252,11 @@ fn bad_ids_and_timeouts_are_refused() {
         );
     }
 }
+
+#[test]
+fn a_stored_id_that_no_request_could_name_is_not_loaded() {
+    let (story, _) = Story::at(0);
+    let Record { key, value } = records::write("", story.shard.get(ID));
+    let loaded = empty_shard().replay(&story.step, &key, value.as_deref());
+    assert_eq!(loaded, Err(RecordError::Malformed));
+}
