@@ -55,6 +55,7 @@ impl<'a> Reader<'a> {
         } else {
             [end.position..start.position, 0..0]
         };
+        let unread = unread.map(|part| part.start..part.end.min(self.journal.bytes));
         for position in unread.into_iter().flat_map(|part| part.step_by(BLOCK_BYTES)) {
             if self.header(position, end.salt)?.is_some_and(|later| later.sequence > end.sequence) {
                 let cause = format!(
